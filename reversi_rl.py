@@ -1283,13 +1283,15 @@ def user_evaluator(function: Callable[[Board], float]) -> Evaluator:
 
 
 def outcome_value(margins: Array, squares: int) -> Array:
-    """The worth of finished games, from -1 to 1: half for the result and half for the margin."""
-    return np.asarray(0.5 * np.sign(margins) + 0.5 * np.tanh(margins / (squares / 4)), np.float32)
+    """The worth of finished games, from -1 to 1: a fifth for the result, the rest the margin."""
+    return np.asarray(0.2 * np.sign(margins) + 0.8 * np.tanh(margins / (squares / 2)), np.float32)
 
 
 def value_in_discs(values: Array, squares: int) -> Array:
     """Roughly undoes `outcome_value` for a game whose result is still uncertain."""
-    return np.asarray(squares / 4 * np.arctanh(np.clip(values, -0.99, 0.99)))
+    shares = np.linspace(-1, 1, 129)
+    worth = 0.2 * np.tanh(8 * shares) + 0.8 * np.tanh(2 * shares)
+    return np.asarray(squares * np.interp(values, worth, shares))
 
 
 # ==================================================================================================
@@ -1984,6 +1986,10 @@ def board_shapes(size: int) -> dict[str, list[Cell]]:
     shapes["edge"] = [*block_of(0, 0, 1, span), (1, 1), *[(1, size - 2)] * (size <= 8)]
     shapes["block 3x3"] = block_of(0, 0, 3, 3)
     shapes["block 2x5"] = block_of(0, 0, 2, min(5, size))
+    shapes["block inside"] = block_of(1, 1, 3, 3)
+    shapes["block triangle"] = [cell for cell in block_of(0, 0, 4, 4) if sum(cell) < 4]
+    for top in range(min(3, half - 1) if size > 5 else 0):
+        shapes[f"block beside row {top}"] = block_of(top, 2, 2, 4)
     centre = range(3, (size - 1) // 2, 2)
     for top, left in itertools.combinations_with_replacement(centre, 2):
         shapes[f"block at {top} {left}"] = block_of(top, left, 3, 3)
@@ -2113,32 +2119,42 @@ class PatternNetwork(Network):
     trunk's hidden layer as context.
     """
 
-    PLANES = 6
+    PLANES, STAGES = 6, 8
 
     def __init__(self, rules: Rules, width: int, depth: int) -> None:
         super().__init__(rules, width, depth)
-        self.layout, kinds, entry = pattern_layout(rules.size), len(PatternLayout.RINGS), width // 2
-        self.board_table = PatternTable(self.layout.board_patterns, entry, pace=1.3)
-        self.move_table = PatternTable(self.layout.move_patterns, entry, pace=7)
-        self.from_table = nn.Linear(entry, width)
-        self.from_counts = nn.Linear(self.PLANES * kinds + 1, width, bias=False)
-        deeper = [part for _ in range(depth - 1) for part in (nn.Linear(width, width), nn.ReLU())]
-        self.value = nn.Sequential(*deeper, nn.Linear(width, 1))
-        self.context = nn.Linear(width, kinds * entry)
-        self.from_square = nn.Linear(self.PLANES, entry)
-        self.policy = nn.Sequential(
-            nn.ReLU(), nn.Linear(entry, width), nn.ReLU(), nn.Linear(width, 1)
-        )
+        self.layout, kinds = pattern_layout(rules.size), len(PatternLayout.RINGS)
+        counts, half, quarter = self.PLANES * kinds + 1, width // 2, width // 4
         self._count_scale = np.append(np.tile(self.layout.kind_scale, self.PLANES), np.float32(1))
 
+        self.board_table = PatternTable(self.layout.board_patterns, half, pace=1.3)
+        self.gate = nn.Linear(counts, half)
+        self.from_table = nn.Linear(half, width)
+        self.from_counts = nn.Linear(counts, width, bias=False)
+        deeper = [
+            part for _ in range(depth - 1) for part in (nn.Linear(width, width), nn.ReLU(True))
+        ]
+        self.value = nn.Sequential(*deeper, nn.Linear(width, self.STAGES))
+
+        self.move_table = PatternTable(self.layout.move_patterns, quarter, pace=7)
+        self.context = nn.Linear(width, kinds * quarter)
+        self.from_square = nn.Linear(self.PLANES, quarter)
+        self.policy = nn.Sequential(
+            nn.ReLU(True), nn.Linear(quarter, half), nn.ReLU(True), nn.Linear(half, 1)
+        )
+
     def heads(self, positions: Positions, policy: bool) -> tuple[Tensor, Tensor]:
-        planes = self.layout.planes(positions)
-        cells, counts = self.layout.cells(planes), self.tensor(self.layout.counts(planes)).float()
+        planes, scale = self.layout.planes(positions), self.tensor(self._count_scale)
+        cells = self.layout.cells(planes)
+        counts = self.tensor(self.layout.counts(planes)).float().T
         shapes = self.board_table(self.layout.board_rows(cells))
-        count_weights = self.from_counts.weight * self.tensor(self._count_scale)
-        hidden = self.from_table(shapes).addmm_(counts.T, count_weights.T).relu_()
+        # What a shape is worth depends on the stage of the game, which the counts tell.
+        gate = torch.addmm(self.gate.bias + 1, counts, (self.gate.weight * scale).T)
+        hidden = self.from_table(shapes * gate).addmm_(counts, (self.from_counts.weight * scale).T)
+        hidden = hidden.relu_()
+        stages = self.tensor(positions.empties() * self.STAGES // (self.rules.squares + 1))
         # The first number of each table goes straight to the output, as in a linear evaluator.
-        values = self.value(hidden)[:, 0] + 0.2 * shapes[:, 0]
+        values = self.value(hidden).gather(1, stages[:, None])[:, 0] + 0.2 * shapes[:, 0]
         return self._logits(positions, planes, cells, hidden) if policy else values[:0], values
 
     def _logits(self, positions: Positions, planes: Array, cells: Tensor, hidden: Tensor) -> Tensor:
@@ -2146,11 +2162,8 @@ class PatternNetwork(Network):
         moves = torch.from_numpy(rows * self.rules.squares + squares)
         shapes = self.move_table(self.layout.move_rows(cells, moves))
         kinds = self.tensor(rows * len(PatternLayout.RINGS) + self.layout.kind[squares])
-        context = (
-            self.context(hidden)
-            .view(-1, shapes.shape[1])
-            .gather(0, kinds[:, None].expand_as(shapes))
-        )
+        by_kind = self.context(hidden).view(-1, shapes.shape[1])
+        context = by_kind.gather(0, kinds[:, None].expand_as(shapes))
         on_square = self.tensor(planes.T[rows] & self.rules.bit[squares, None] != 0).float()
         scores = self.policy(shapes + context + self.from_square(on_square))[:, 0] + shapes[:, 0]
         logits: Tensor = scores.new_full((cells.numel(),), ILLEGAL)
@@ -2194,11 +2207,11 @@ class Settings:
     board_size: int = setting(8, MIN_SIZE, MAX_SIZE, "squares along a side")
     seed: int = setting(0, 0, 2**32 - 1, "seed of the weights and the games")
     shaping: float = setting(0.0, 0, 10, "weight of the dense reward from weighted squares")
-    width: int = setting(32, 8, 256, "units in a hidden layer, or channels")
+    width: int = setting(64, 8, 256, "units in a hidden layer, or channels")
     depth: int = setting(2, 1, 16, "hidden layers, or residual blocks")
     batch_size: int = setting(512, 1, 8192, "games played side by side")
     learning_rate: float = setting(0.003, 1e-7, 1, "peak learning rate")
-    temperature: float = setting(0.025, 1e-4, 10, "of the softmax over moves", "lookahead")
+    temperature: float = setting(0.02, 1e-4, 10, "of the softmax over moves", "lookahead")
     td_lambda: float = setting(0.6, 0, 1, "how far value targets look down the game", "lookahead")
     entropy: float = setting(0.02, 0, 10, "weight of the entropy bonus", "pg")
     epsilon: float = setting(0.1, 0, 1, "share of random moves", "dqn")
@@ -2223,7 +2236,7 @@ class Settings:
         asked = cls(**given)
         suited: dict[str, Any] = {}
         if asked.network == "conv":
-            suited = {"batch_size": 64 if asked.board_size <= 10 else 16}
+            suited = {"width": 32, "batch_size": 64 if asked.board_size <= 10 else 16}
         elif asked.board_size > 8:
             suited = {"batch_size": 128 if asked.board_size <= 12 else 64}
         return cls(**{**suited, **given}).continued(given)
@@ -3010,8 +3023,8 @@ class Learner(ABC):
 class LookaheadLearner(Learner):
     """The value head scores the position after each move; both heads learn from those scores."""
 
-    POLICY_WEIGHT = 0.05
-    TARGET_TEMPERATURE = 0.04
+    POLICY_WEIGHT = 0.08
+    TARGET_TEMPERATURE = 0.035
 
     def score(self, network: Network, games: Positions) -> Array:
         rows, squares = games.move_list()
