@@ -358,11 +358,13 @@ class Rules:
         return words.view("<u8")[:, 0]
 
 
-@functools.cache
+shared_rules = functools.cache(Rules)
+
+
 def rules_for(size: int) -> Rules:
     if not isinstance(size, int | np.integer) or not MIN_SIZE <= size <= MAX_SIZE:
         raise ReversiError(f"the board size must be from {MIN_SIZE} to {MAX_SIZE}, not {size!r}")
-    return Rules(int(size))
+    return shared_rules(int(size))
 
 
 class Positions:
@@ -1412,7 +1414,7 @@ class Search:
                 value = -self._finish(theirs, ours, self._by_parity(theirs | ours), -beta, -alpha)
             elif self.shortcuts and best_move and depth > 2:
                 # The first move is usually best, and a null window proves that cheaply.
-                value = -self._value(*child, -math.nextafter(alpha, math.inf), -alpha)[0]
+                value = -self._value(*child, -alpha - 0.001, -alpha)[0]
                 if alpha < value < beta:
                     value = -self._value(*child, -beta, -alpha)[0]
             else:
@@ -1867,22 +1869,22 @@ class ConvNetwork(Network):
         conv = functools.partial(nn.Conv2d, out_channels=width, kernel_size=3, padding=1)
         self.stem = conv(4)
         self.blocks = nn.ModuleList(
-            nn.Sequential(conv(width), nn.ReLU(), conv(width)) for _ in range(depth)
+            nn.Sequential(nn.ReLU(), conv(width), nn.ReLU(), conv(width)) for _ in range(depth)
         )
         self.policy = nn.Linear(width, 1)
-        self.value = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
+        self.value = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1))
 
     def heads(self, positions: Positions, policy: bool) -> tuple[Tensor, Tensor]:
         rules = self.rules
         board = np.full(len(positions), rules.full, rules.dtype)  # tells empty from off the board
         cells = rules.unpack(np.stack([positions.own, positions.opp, positions.moves, board], 1))
         planes = self.tensor(cells).float().reshape(-1, 4, rules.size, rules.size)
-        hidden = self.stem(planes.contiguous(memory_format=torch.channels_last)).relu()
+        hidden = self.stem(planes.contiguous(memory_format=torch.channels_last))
         for block in self.blocks:
-            hidden = (hidden + block(hidden)).relu()
-        hidden = hidden.permute(0, 2, 3, 1).flatten(1, 2)  # [n, squares, width]
+            hidden = hidden + block(hidden)
+        hidden = hidden.permute(0, 2, 3, 1).flatten(1, 2).relu()  # [n, squares, width]
         logits = self.policy(hidden)[..., 0].masked_fill(planes[:, 2].flatten(1) == 0, ILLEGAL)
-        return logits, self.value(hidden.sum(1) / rules.size)[:, 0]
+        return logits, self.value(hidden.mean(1))[:, 0]
 
 
 class Pattern(NamedTuple):
@@ -2213,11 +2215,11 @@ class Settings:
     learning_rate: float = setting(0.003, 1e-7, 1, "peak learning rate")
     temperature: float = setting(0.02, 1e-4, 10, "of the softmax over moves", "lookahead")
     td_lambda: float = setting(0.6, 0, 1, "how far value targets look down the game", "lookahead")
-    entropy: float = setting(0.02, 0, 10, "weight of the entropy bonus", "pg")
+    entropy: float = setting(0.03, 0, 10, "weight of the entropy bonus", "pg")
     epsilon: float = setting(0.1, 0, 1, "share of random moves", "dqn")
     discount: float = setting(0.99, 0, 1, "discount for each move", "dqn")
     replay_size: int = setting(100_000, 1, 2_000_000, "moves in the replay buffer", "dqn")
-    target_every: int = setting(32, 1, 10**6, "updates between target network copies", "dqn")
+    target_every: int = setting(8, 1, 10**6, "updates between target network copies", "dqn")
     warm_start: int = 0  # the board size of the network that the run started from, if any
 
     def __post_init__(self) -> None:
@@ -2260,7 +2262,7 @@ class Settings:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.seed)
             network = TRUNKS[self.network](rules_for(self.board_size), self.width, self.depth)
-        network.shaping, network.counts_margin = self.shaping, self.algo == "lookahead"
+        network.shaping, network.counts_margin = self.shaping, self.algo != "pg"
         return network
 
 
@@ -2866,6 +2868,10 @@ class Stretch(NamedTuple):
     margin: Array  # where `over`, the final margin for who moved
     last: Positions  # where the games stand after the last step
 
+    def at_played(self, by_square: Array) -> Array:
+        """From [steps, games, squares], the entries of the moves that were played."""
+        return np.take_along_axis(by_square, self.square[..., None], 2)[..., 0]
+
 
 def roll_out(
     games: Positions,
@@ -3009,6 +3015,7 @@ class Learner(ABC):
         self.optimizer.param_groups[0]["lr"] = rate * self.settings.learning_rate
         self.optimizer.zero_grad()
         torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         self.optimizer.step()
         self.table_optimizer.step(rate * self.settings.learning_rate)
 
@@ -3041,8 +3048,7 @@ class LookaheadLearner(Learner):
         return sometimes_random(games, squares, 0.5 * opening, rng)
 
     def samples(self, network: Network, stretch: Stretch) -> Samples:
-        best = stretch.scores.max(2)
-        played = np.take_along_axis(stretch.scores, stretch.square[..., None], 2)[..., 0]
+        best, played = stretch.scores.max(2), stretch.at_played(stretch.scores)
         targets, following = np.empty_like(best), self.score(network, stretch.last).max(1)
         for t in reversed(range(len(best))):
             # An exploring move costs the target only its surprise, not its known loss.
@@ -3074,17 +3080,23 @@ class PolicyGradientLearner(Learner):
         for t in reversed(range(len(returns) - 1)):
             returns[t] = np.where(stretch.over[t], returns[t], stretch.sign[t] * returns[t + 1])
         finished = np.logical_or.accumulate(stretch.over[::-1])[::-1]
-        moves = flattened(own=stretch.own, opp=stretch.opp, square=stretch.square, value=returns)
+        chance = stretch.at_played(softmax(stretch.scores))
+        moves = flattened(
+            own=stretch.own, opp=stretch.opp, square=stretch.square, value=returns, chance=chance
+        )
         return taken(moves, finished.ravel())
 
     def losses(self, positions: Positions, batch: Samples) -> dict[str, Tensor]:
         logits, values = self.network(positions)
         returns, log_policy = self.tensor(batch["value"]), logits.log_softmax(1)
         log_played = log_policy.gather(1, self.tensor(batch["square"])[:, None])[:, 0]
+        # The moves are a few updates old. One that the policy has since dropped counts for less,
+        # or its logit would be pushed down without end.
+        relevance = (log_played.detach().exp() / self.tensor(batch["chance"])).clamp(max=1)
         entropy = -(logits.softmax(1) * log_policy).sum(1).mean()
         return {
             "value_loss": functional.mse_loss(values, returns),
-            "policy_loss": -((returns - values.detach()) * log_played).mean(),
+            "policy_loss": -(relevance * (returns - values.detach()) * log_played).mean(),
             "entropy_loss": -self.settings.entropy * entropy,
         }
 
@@ -3120,7 +3132,7 @@ class QLearner(Learner):
             own=stretch.own,
             opp=stretch.opp,
             square=stretch.square,
-            reward=np.sign(stretch.margin),
+            reward=network.final_values(stretch.margin),
             carry=stretch.sign * ~stretch.over,  # the next position's weight in the target
             next_own=np.vstack([stretch.own[1:], stretch.last.own]),
             next_opp=np.vstack([stretch.opp[1:], stretch.last.opp]),
@@ -4745,6 +4757,8 @@ def train_command(args: Arguments) -> None:
     torch.set_num_threads(max(1, cores // 2))  # half of the cores play, and half learn
     path = Path(args.checkpoint or default_checkpoint(args.board_size or 8))
     with contextlib.ExitStack() as stack:
+        torch.set_flush_denormal(True)  # fading optimiser moments would slow a CPU tenfold
+        stack.callback(torch.set_flush_denormal, False)
         team, files, opened = stack.enter_context(contextlib.closing(Team())), None, None
         if team.rank == 0:
             files = stack.enter_context(contextlib.closing(RunFiles(path)))

@@ -1,0 +1,132 @@
+"""Known games, and helpers that start the product."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import random
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+import reversi_rl as rl
+
+ROOT = Path(__file__).resolve().parent.parent
+SCRIPT = [sys.executable, str(ROOT / "reversi_rl.py")]
+
+BLACK_PASSES = "d3c3b3b2f5a3a1c1"
+WIPE_OUT = "e6f4e3f6g5d6e7f5c5"
+DRAW_4X4 = "a2a3a4c1d1a1d3d4c4d2b1b4"
+WHITE_PASSES_4X4 = "c4b4a2d4b1a4d2d3a1"  # then c1 is +10, with another pass, and d1 is -4
+
+# Trains in a fraction of a second.
+TINY = "--board-size 4 --width 8 --batch-size 16 --eval-games 2 --threads 1"
+
+
+def missing(what, required="REVERSI_NO_SKIPS"):
+    (pytest.fail if os.environ.get(required) else pytest.skip)(f"needs {what}")
+
+
+def need_module(name):
+    if importlib.util.find_spec(name) is None:
+        missing(name)
+
+
+def need_program(name):
+    return shutil.which(name) or shutil.which(name, path="/usr/games") or missing(name)
+
+
+def outside_data(name):
+    folder = os.environ.get("REVERSI_TEST_DATA") or pytest.skip("needs REVERSI_TEST_DATA")
+    return Path(folder) / name
+
+
+def random_game(size, seed, empties=0):
+    """Random moves until the game is over or only `empties` squares are left."""
+    chance, board = random.Random(seed), rl.Board(size)
+    while not board.is_over() and size * size - sum(board.count()) > empties:
+        board.push(chance.choice(board.legal_moves()))
+    return board
+
+
+def words(line):
+    return shlex.split(line) if isinstance(line, str) else list(map(str, line))
+
+
+def patched(statements):
+    """The command that starts the product after changing something in it."""
+    load = f"import sys; sys.path.insert(0, {str(ROOT)!r}); import reversi_rl as rl"
+    return [sys.executable, "-c", f"{load}; {statements}; rl.main()"]
+
+
+def spawn(line, program=SCRIPT, **options):
+    """The product as a real process, with buffered output as users have it."""
+    environment = {**os.environ, **options.pop("env", {})}
+    environment.pop("PYTHONUNBUFFERED", None)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(
+        [*program, *words(line)], env=environment, **{"text": True, **pipes, **options}
+    )
+
+
+@contextlib.contextmanager
+def running(line, **options):
+    with spawn(line, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def finish(process, text=None):
+    out, err = process.communicate(text, timeout=240)
+    assert "Traceback" not in str(err), err
+    return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+
+def run(line, text=None, **options):
+    with running(line, **options) as process:
+        return finish(process, text)
+
+
+@contextlib.contextmanager
+def served(flags):
+    """A real `serve` on a free port: its process and its URL."""
+    with running(f"serve --port 0 --quiet {flags}") as server:
+        found = (re.search(r"http://\S+", line) for line in server.stderr)
+        yield server, next(filter(None, found))[0]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
+
+
+def metrics_of(checkpoint):
+    return list(map(json.loads, Path(checkpoint).with_suffix(".jsonl").read_text().splitlines()))
+
+
+def episodes_of(checkpoint):
+    if not Path(checkpoint).exists():
+        return 0
+    return rl.load_checkpoint(checkpoint).training["progress"]["episodes"]
+
+
+def same_weights(first, second):
+    ours, theirs = (rl.load_checkpoint(path).network.state_dict() for path in (first, second))
+    return all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def untrained(path, **settings):
+    path.write_bytes(rl.new_checkpoint(settings, None).to_bytes())
+    return path

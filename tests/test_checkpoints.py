@@ -1,0 +1,120 @@
+import io
+import math
+import os
+import random
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+from support import TINY, same_weights
+
+import reversi_rl as rl
+
+
+class RunsCode:
+    def __reduce__(self):
+        return os.mkdir, ("code_ran",)
+
+
+def saved(content):
+    torch.save(content, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def edited(data, edit):
+    content = torch.load(io.BytesIO(data), weights_only=True)
+    edit(content)
+    return saved(content)
+
+
+def flipped(data, position):
+    return data[:position] + bytes([data[position] ^ 4]) + data[position + 1 :]
+
+
+def claiming_gigabytes(data):
+    with zipfile.ZipFile(buffer := io.BytesIO(data), "a") as archive:
+        archive.writestr("archive/data/big", b"0")
+        archive.filelist[-1].file_size = 2**40
+    return buffer.getvalue()
+
+
+DAMAGE = {
+    "empty": lambda data: b"",
+    "truncated": lambda data: data[: len(data) // 2],
+    "bit-flipped": lambda data: flipped(data, len(data) // 4),
+    "text": lambda data: b"f5d6c3\n",
+    "foreign": lambda data: saved({"model": torch.zeros(3)}),
+    "code": lambda data: saved(RunsCode()),
+    "nan": lambda data: edited(data, lambda c: c["weights"]["gate.bias"].fill_(math.nan)),
+    "newer": lambda data: edited(data, lambda c: c.update(format=2)),
+    "absurd width": lambda data: edited(data, lambda c: c["settings"].update(width=10**9)),
+    "absurd entry": claiming_gigabytes,
+    "missing weights": lambda data: edited(data, lambda c: c["weights"].popitem()),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_checkpoint_is_named_and_kept(cli, tiny, damage):
+    Path("bad.pt").write_bytes(data := DAMAGE[damage](tiny.read_bytes()))
+    for command in ("eval", "play", f"train {TINY} --episodes 10"):
+        assert "bad.pt" in cli.error(f"{command} --checkpoint bad.pt")
+    assert "--overwrite" in cli.err
+    assert Path("bad.pt").read_bytes() == data
+    assert os.listdir() == ["bad.pt"]
+    cli(f"train {TINY} --episodes 10 --checkpoint bad.pt --overwrite")
+    assert rl.load_checkpoint("bad.pt").settings.board_size == 4
+
+
+def test_no_flipped_bit_changes_a_weight_silently(tiny):
+    data, chance, refused = tiny.read_bytes(), random.Random(0), 0
+    for _ in range(40):
+        Path("bad.pt").write_bytes(flipped(data, chance.randrange(len(data))))
+        try:
+            assert same_weights("bad.pt", tiny)
+        except rl.ReversiError:
+            refused += 1
+    assert refused > 30
+
+
+def test_a_newer_format_says_so(cli, tiny):
+    Path("new.pt").write_bytes(DAMAGE["newer"](tiny.read_bytes()))
+    assert "needs a newer reversi_rl" in cli.error("eval --checkpoint new.pt")
+
+
+def test_a_checkpoint_from_a_gpu_loads_on_a_cpu(tiny, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
+        Path("gpu.pt").write_bytes(data := edited(tiny.read_bytes(), lambda content: None))
+    assert b"cuda:0" in data
+    assert same_weights("gpu.pt", tiny)
+
+
+def test_a_missing_checkpoint_and_a_wrong_size(cli, tiny):
+    assert "no checkpoint file nope.pt" in cli.error("eval --checkpoint nope.pt")
+    assert "train --board-size 5" in cli.error("eval --board-size 5")
+    assert "for 4x4, not for 6x6" in cli.error(f"eval --checkpoint {tiny} --board-size 6")
+
+
+@pytest.mark.parametrize("trunk", rl.TRUNKS)
+@pytest.mark.parametrize("sizes", [(5, 7, 15), (6, 8, 10), (9, 4)], ids=str)
+def test_warm_starts_across_board_sizes(cli, trunk, sizes):
+    source = rl.new_checkpoint({"board_size": sizes[0], "network": trunk, "width": 8}, None)
+    for table in source.network.buffers():
+        table.fill_(0.01)
+    for size in sizes[1:]:
+        Path("source.pt").write_bytes(source.to_bytes())
+        warm = rl.new_checkpoint({"board_size": size, "seed": size}, "source.pt")
+        pairs = zip(source.network.parameters(), warm.network.parameters(), strict=True)
+        assert all(torch.equal(*pair) for pair in pairs)
+        assert all((table != 0).float().mean() > 0.5 for table in warm.network.buffers())
+        source = warm
+
+
+def test_a_warm_start_says_how_much_carried_over(cli, tiny):
+    cli(f"train {TINY} --board-size 5 --episodes 10 --init-checkpoint {tiny}")
+    assert "(4x4)" in cli.err
+    assert "carried over" in cli.err
+    error = cli.error(f"train --board-size 6 --network conv --init-checkpoint {tiny}")
+    assert "pattern" in error
+    assert "conv" in error

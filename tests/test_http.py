@@ -1,0 +1,240 @@
+import contextlib
+import http.client
+import json
+import re
+import socket
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import (
+    BLACK_PASSES,
+    DRAW_4X4,
+    WIPE_OUT,
+    episodes_of,
+    finish,
+    need_program,
+    running,
+    served,
+    wait_until,
+)
+
+import reversi_rl as rl
+from reversi_rl import Board
+
+
+class Client:
+    def __init__(self, url):
+        self.connection = http.client.HTTPConnection(url.removeprefix("http://"), timeout=60)
+
+    def __call__(self, method, route, body=None, status=200, **headers):
+        self.connection.request(method, route, body, headers)
+        response = self.connection.getresponse()
+        text = response.read().decode()
+        assert response.status == status
+        return text
+
+    def state(self):
+        return json.loads(self("GET", "/state"))
+
+    def place(self, move, extra=""):
+        return self("PUT", "/stone", f"x={ord(move[0]) - 97}&y={int(move[1:]) - 1}{extra}")
+
+    def play(self, transcript):
+        assert {self.place(move) for move in re.findall(r"\w\d+", transcript)} == {"Success"}
+
+
+@pytest.fixture
+def serve():
+    with contextlib.ExitStack() as stack:
+
+        def start(size=8):
+            table = rl.Table(size, None, lambda text: None)
+            server = stack.enter_context(rl.TableServer(table, "127.0.0.1", 0))
+            threading.Thread(target=server.serve_forever, args=[0.01]).start()
+            stack.callback(server.shutdown)
+            client = Client(server.url)
+            client.url, client.address = server.url, server.server_address
+            return client
+
+        yield start
+
+
+@pytest.mark.parametrize(
+    "body", ["{c=BLACK,x=3,y=2}", "c=BLACK&x=3&y=2", '{"c": "BLACK", "x": 3, "y": 2}', "x=3&y=2"]
+)
+def test_the_ways_to_write_a_move(serve, body):
+    ask = serve()
+    assert ask("PUT", "/stone", body, **{"Content-Type": "application/json"}) == "Success"
+    assert (ask.state()["moves"], ask("GET", "/now/color")) == (["d3"], "WHITE")
+
+
+@pytest.mark.parametrize(
+    ("body", "reply"),
+    [
+        ("{c=WHITE,x=3,y=2}", "Invalid color"),
+        ("x=0&y=0", "Failed"),
+        ("x=11&y=1", "Failed"),
+        ("x=-5&y=3", "Failed"),
+        ("x=3&y=2&game=2", "Stale"),
+        ("x=3&y=2&ply=1", "Stale"),
+        *((body, "Error, json syntax") for body in ("", "{", "x=3", "x=a&y=2", "x=3&x=4&y=2")),
+        *((body, "Error, json syntax") for body in ('{"x": 3.5, "y": 2}', "[" * 4000, b"\xff")),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_move_changes_nothing(serve, body, reply):
+    ask = serve()
+    assert ask("PUT", "/stone", body) == reply
+    assert ask.state()["moves"] == []
+
+
+def test_the_drawings(serve):
+    ask = serve(4)
+    assert ask("GET", "/board/bits?c=BLACK") == "    \n -+ \n +- \n    \n"
+    assert ask("GET", "/board/bits?c=WHITE") == "    \n +- \n -+ \n    \n"
+    assert ask("GET", "/board").startswith("Turn 1: BLACK")
+    assert str(Board(4)) in ask("GET", "/board")
+
+
+def test_the_server_passes_and_the_game_goes_on(serve):
+    ask = serve()
+    ask.play(BLACK_PASSES)
+    assert (ask("GET", "/winner"), ask("GET", "/now/color")) == ("", "WHITE")
+    assert ask.state()["legal"] == ["e3", "f6"]
+
+
+@pytest.mark.parametrize(
+    ("size", "game", "winner", "color"),
+    [(8, WIPE_OUT, "BLACK WIN", "WHITE"), (4, DRAW_4X4, "EVEN", "BLACK")],
+)
+def test_the_end_and_a_reset(serve, size, game, winner, color):
+    ask = serve(size)
+    ask.play(game)
+    assert (ask("GET", "/winner"), ask("GET", "/now/color")) == (winner, color)
+    assert [ask("POST", "/reset", "game=1"), ask("POST", "/reset", "game=1")] == ["OK", "Stale"]
+    state = ask.state()
+    assert (state["game"], state["turn"], state["last"]["winner"]) == (2, "BLACK", winner)
+
+
+def test_two_digit_coordinates(serve):
+    ask = serve(16)
+    ask.play("j9j10j11k10")
+    assert ask.state()["moves"][-1] == "k10"
+
+
+def test_a_web_page_cannot_move_for_the_user(serve):
+    ask = serve()
+    ask("PUT", "/stone", "x=3&y=2", 403, Origin="http://pages.example")
+    ask("PUT", "/stone", "x=3&y=2", 403, Origin="null")
+    ask("PUT", "/stone", "x=3&y=2", 403, Host="pages.example:2400")
+    ask("GET", "/stone?x=3&y=2", None, 405)
+    ask("GET", "/reset", None, 405)
+    assert (ask.state()["game"], ask.state()["moves"]) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [
+        ("Content-Length: -1", b"400"),
+        ("Content-Length: 7\r\nContent-Length: 3", b"400"),
+        ("Content-Length: 999999999", b"413"),
+        ("Transfer-Encoding: chunked", b"411"),
+    ],
+)
+def test_a_malformed_request_is_refused_while_a_client_idles(serve, header, status):
+    ask = serve()
+    with socket.create_connection(ask.address) as idle, socket.create_connection(ask.address) as raw:
+        idle.sendall(b"PUT /stone HTTP/1.1\r\nContent-Length: 7\r\n\r\nx=")
+        raw.sendall(f"PUT /stone HTTP/1.1\r\n{header}\r\n\r\nx=3&y=2".encode())
+        assert raw.recv(100).split()[1] == status
+        assert ask.state()["moves"] == []
+
+
+def test_32_clients_at_once_leave_a_legal_game(serve):
+    ask = serve(6)
+
+    def compete(number):
+        client, played = Client(ask.url), []
+        while legal := client.state()["legal"]:
+            if client.place(move := legal[number % len(legal)]) == "Success":
+                played.append(move)
+        return played
+
+    with ThreadPoolExecutor(32) as pool:
+        successes = [move for played in pool.map(compete, range(32)) for move in played]
+    moves = ask.state()["moves"]
+    assert Board.from_transcript(" ".join(moves), 6).is_over()
+    assert sorted(successes) == sorted(move for move in moves if move != "pass")
+
+
+def test_a_busy_port_and_a_missing_server(cli, serve):
+    assert "--port" in cli.error(f"serve --port {serve().address[1]}")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        assert "serve" in cli.error(f"bot --color black --agent random --url {url}", status=1)
+
+
+def test_a_bot_never_moves_on_a_stale_board(serve):
+    ask, choices = serve(4), iter(["b1", "a2"])
+
+    class Interrupted:
+        def choose(self, board):
+            if ask.state()["game"] == 1:
+                ask("POST", "/reset")
+            elif ask.state()["moves"]:
+                raise EOFError
+            else:
+                threading.Thread(target=answer).start()
+            return next(choices)
+
+    def answer():
+        other = Client(ask.url)
+        other.place(wait_until(lambda: (s := other.state())["moves"] and s["legal"])[0])
+
+    with pytest.raises(EOFError):
+        next(rl.bot_games(rl.TableClient(ask.url), Interrupted(), "black"))
+    assert ask.state()["moves"][0] == "a2"
+
+
+def test_two_bots_see_the_same_games(serve):
+    url = serve(4).url
+
+    def play(color):
+        games = rl.bot_games(rl.TableClient(url), rl.RandomAgent(len(color + url)), color)
+        return [next(games) for _ in range(40)]
+
+    with ThreadPoolExecutor(2) as pool:
+        blacks, whites = pool.map(play, rl.COLORS)
+    assert [game._plies for game in blacks] == [game._plies for game in whites]
+    assert any(rl.PASS in game._plies for game in blacks)
+
+
+@pytest.mark.slow
+def test_curl_against_a_seated_agent():
+    with served("--agent greedy --color white") as (_, url):
+        url = url.replace("127.0.0.1", "localhost")
+        curl = [need_program("curl"), "-s", "--noproxy", "*", "-X", "PUT", f"{url}/stone"]
+        curl += ["-H", "Content-Type: application/json", "-d", "{c=BLACK,x=3,y=2}"]
+        assert subprocess.check_output(curl) == b"Success"
+        wait_until(lambda: len(Client(url).state()["moves"]) == 2)
+
+
+@pytest.mark.slow
+def test_learning_bots_save_when_the_server_goes_away(cli):
+    with (
+        served("--board-size 4") as (server, url),
+        running(f"bot --color black --learn --url {url}") as black,
+        running(f"bot --color white --learn --algo pg --url {url}") as white,
+    ):
+        wait_until(lambda: Client(url).state()["game"] > 20)
+        server.kill()
+        results = [finish(black), finish(white)]
+    for color, result in zip(rl.COLORS, results, strict=True):
+        assert result.returncode == 1
+        assert "went away" in result.stderr
+        assert episodes_of(f"checkpoints/bot_{color}_4x4.pt") == result.stdout.count("Game") > 18
+    blacks, whites = (re.findall(r"Game .*?\.", result.stdout)[:18] for result in results)
+    assert blacks == whites

@@ -1,0 +1,107 @@
+import itertools
+import math
+from pathlib import Path
+
+import pytest
+from support import WHITE_PASSES_4X4, random_game
+
+import reversi_rl as rl
+from reversi_rl import Board, ReversiError, load_agent, play_match, read_games
+
+QUICK = "eval --agent alphabeta:1 --opponent alphabeta:2 --board-size 6"
+
+
+@pytest.mark.parametrize("wins", [7, 10, 0])
+def test_ten_games_give_a_wide_interval(wins):
+    result = rl.MatchResult.of([2] * wins + [-2] * (10 - wins), 10, 0)
+    low, high = result.score_ci
+    assert 0 <= low <= wins / 10 <= high <= 1
+    assert high - low > 0.4
+    assert math.isfinite(result.elo)
+
+
+def test_the_statistics_of_a_known_match():
+    result = rl.MatchResult.of([10] * 70 + [0] * 10 + [-5] * 20, 100, 0)
+    assert (result.wins, result.draws, result.losses, result.mean_margin) == (70, 10, 20, 6)
+    assert result.score == 0.75
+    assert result.score_ci == pytest.approx((0.6151, 0.8492), abs=1e-4)  # Wilson, 50 pairs
+    assert result.elo == pytest.approx(190.8, abs=0.1)
+
+
+def test_each_opening_is_played_from_both_colours(cli):
+    (result,) = cli.json(f"{QUICK} --games 40 --save-games games.pgn")
+    games, sides = read_games("games.pgn"), {}
+    for game in games:
+        sides.setdefault(game.transcript()[:8], []).append(game._players[0])
+    assert [sorted(blacks) for blacks in sides.values()] == [["alphabeta:1", "alphabeta:2"]] * 20
+    assert result["distinct_games"] == len({game.transcript() for game in games}) == 40
+    margins = [g.margin() * (1 if g._players[0] == "alphabeta:1" else -1) for g in games]
+    assert result["mean_margin"] == sum(margins) / 40
+    assert result["wins"] == sum(margin > 0 for margin in margins)
+
+
+def test_an_agent_draws_with_itself():
+    agent = load_agent("alphabeta:1")
+    result = play_match(agent, agent, games=10, board_size=6)
+    assert (result.score, result.mean_margin, result.distinct_games) == (0.5, 0, 5)
+
+
+def test_the_seed_decides_the_match(cli):
+    line = "eval --agent greedy --opponent random --board-size 6 --games 10 --seed"
+    assert cli(f"{line} 1") == cli(f"{line} 1") != cli(f"{line} 2").replace("seed 2", "seed 1")
+
+
+def test_openings_have_six_plies_on_8x8():
+    openings = list(itertools.islice(rl.random_openings(8, 0), 50))
+    assert {len(board.transcript()) for board in openings} == {12}
+    assert len({board.to_string() for board in openings}) == 50
+
+
+def test_openings_from_a_file(cli):
+    Path("openings.txt").write_text("c2b2\nb3d2\n")
+    cli(f"{QUICK} --games 4 --openings openings.txt --save-games out.txt")
+    starts = sorted(game.transcript()[:4] for game in read_games("out.txt"))
+    assert starts == ["b3d2", "b3d2", "c2b2", "c2b2"]
+
+
+def test_an_archive_gives_its_first_moves_as_openings(cli):
+    rl.write_games(Path("archive.ggf"), [game := random_game(6, 0)])
+    cli(f"{QUICK} --games 2 --openings archive.ggf --save-games out.txt")
+    assert {played.transcript()[:8] for played in read_games("out.txt")} == {game.transcript()[:8]}
+
+
+def test_another_checkpoint_as_opponent(cli, tiny):
+    (result,) = cli.json(f"eval --agent policy --checkpoint {tiny} --opponent-checkpoint {tiny}")
+    assert (result["opponent"], result["games"], result["score"]) == ("policy", 100, 0.5)
+
+
+def test_greedy_flips_the_most():
+    board = random_game(8, 0, 30)
+    most = max(len(board.flips(move)) for move in board.legal_moves())
+    assert len(board.flips(load_agent("greedy").choose(board))) == most
+
+
+def test_a_users_agent_cannot_cheat():
+    class Meddler:
+        def choose(self, board):
+            board.push(move := board.legal_moves()[0])
+            return move
+
+    class Cheat:
+        def choose(self, board):
+            return "a1"
+
+    assert play_match(Meddler(), load_agent("random"), games=2).games == 2
+    with pytest.raises(ReversiError, match="Cheat chose an illegal move"):
+        play_match(Cheat(), Meddler(), games=2)
+
+
+@pytest.mark.parametrize("listed", ["C1:+10; D1:-4;", "c1:10"], ids=["all moves", "the best move"])
+def test_scores_on_solved_positions(cli, monkeypatch, listed):
+    board = Board.from_transcript(WHITE_PASSES_4X4 + " pass", 4)
+    Path("solved.obf").write_text(f"{board.to_string()}; {listed}\n")
+    (best,) = cli.json("eval --agent alphabeta:4 --positions solved.obf")
+    assert best == {"positions": 1, "best_move_rate": 1, "mean_disc_loss": 0}
+    monkeypatch.setattr(rl.RandomAgent, "_candidates", lambda *_: [board._square("d1")])
+    (worst,) = cli.json("eval --agent random --positions solved.obf")
+    assert worst == {"positions": 1, "best_move_rate": 0, "mean_disc_loss": 14}

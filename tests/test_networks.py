@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+import torch
+from support import random_game
+
+import reversi_rl as rl
+
+
+def network_for(size, trunk="pattern", **settings):
+    """With noise in the tables, which start at zero."""
+    network = rl.Settings(board_size=size, network=trunk, width=8, **settings).new_network()
+    for table in network.buffers():
+        table.normal_(0, 0.1, generator=torch.Generator().manual_seed(0))
+    return network
+
+
+def positions_for(size, count=16):
+    return rl.staggered_games(rl.rules_for(size), count, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("trunk", rl.TRUNKS)
+@pytest.mark.parametrize("size", range(4, 17))
+def test_only_legal_moves_get_probability(size, trunk):
+    network, positions = network_for(size, trunk), positions_for(size, 4)
+    logits, values = network.predict(positions)
+    assert ((rl.softmax(logits) > 0) == positions.legal()).all()
+    assert values == pytest.approx(network.estimate(positions), abs=1e-5)
+    assert values[:1] == pytest.approx(network.estimate(positions[:1]), abs=1e-5)
+
+
+@pytest.mark.parametrize("trunk", rl.TRUNKS)
+def test_very_low_legal_logits_and_a_tiny_temperature_stay_finite(trunk):
+    network, positions = network_for(6, trunk), positions_for(6)
+    head = network.policy if trunk == "conv" else network.policy[-1]
+    head.bias.data.fill_(-1000)
+    for temperature in (1, 0.001):
+        policy = rl.softmax(network.predict(positions)[0], temperature)
+        assert (policy * positions.legal()).sum(1) == pytest.approx(1)
+        squares = rl.sample_squares(policy, np.random.default_rng(0))
+        assert positions.legal()[np.arange(len(positions)), squares].all()
+
+
+@pytest.mark.parametrize("size", [4, 5, 8, 11])
+def test_the_pattern_value_is_the_same_in_every_view(size):
+    games = rl.positions_of([random_game(size, 1, size * size // 2)] * 60)
+    samples = {"own": games.own, "opp": games.opp}
+    turned = rl.with_random_symmetries(games.rules, samples, np.random.default_rng(0))
+    assert np.ptp(network_for(size).estimate(rl.Positions(games.rules, **turned))) < 1e-5
+
+
+def test_the_tables_gradient_is_autograds():
+    table = network_for(4).board_table
+    rows = torch.randint(20, (50, 6), generator=torch.Generator().manual_seed(0))
+    table(rows).square().sum().backward()
+    distinct, gradient = table.gradient()
+    weight = table.weight.clone().requires_grad_()
+    weight[rows].sum(1).square().sum().backward()
+    assert torch.allclose(weight.grad[distinct], gradient, atol=1e-5)
+    assert distinct.tolist() == rows.unique().tolist()
+
+
+def test_shaping_moves_the_heads_target_by_the_potential_alone():
+    positions, shaped = positions_for(8), network_for(8, shaping=0.5)
+    potential = shaped.potential(positions)
+    assert potential.any()
+    assert shaped.estimate(positions) == pytest.approx(
+        network_for(8).estimate(positions) + potential, abs=1e-6
+    )
+    swapped = rl.Positions(positions.rules, positions.opp, positions.own)
+    assert (shaped.potential(swapped) == -potential).all()
+
+
+def test_the_weights_of_squares():
+    rules = rl.rules_for(8)
+    corner, edge, middle, beside, diagonal = (
+        rl.weighted_squares(rules, 1 << rules.numbers[name], 0)
+        for name in ("a1", "d1", "d4", "b1", "b2")
+    )
+    assert corner > edge > middle > beside > diagonal
+
+
+@pytest.mark.parametrize("trunk", rl.TRUNKS)
+def test_a_warm_start_on_the_same_board_copies_the_network(trunk):
+    source, positions = network_for(6, trunk), positions_for(6)
+    copy = network_for(6, trunk, seed=1)
+    for table in copy.buffers():
+        table.zero_()
+    copy.take_over(source)
+    for ours, theirs in zip(copy.predict(positions), source.predict(positions), strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_a_device_trains_or_is_a_clear_error(cli, device):
+    line = f"train --board-size 4 --episodes 50 --batch-size 16 --device {device}"
+    if getattr(torch, device).is_available():
+        cli(line)
+        assert cli.json("eval --agent policy --board-size 4 --device cpu")[0]["games"] == 100
+    else:
+        assert f"no {device} device" in cli.error(line)

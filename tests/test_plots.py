@@ -1,0 +1,53 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from support import need_module
+
+import reversi_rl as rl
+
+
+def metrics(name, scores, **settings):
+    lines = [
+        {"episodes": 100 * n, "seconds": n, "score": score, "score_ci": [score - 0.1, score + 0.1]}
+        | {"value_loss": 1 / n, "settings": settings}
+        for n, score in enumerate(scores, 1)
+    ]
+    Path(name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return name
+
+
+def test_seeds_become_a_mean_with_a_band():
+    need_module("matplotlib")
+    names = [
+        metrics("a.jsonl", [0.2, 0.4], algo="pg", seed=0),
+        metrics("b.jsonl", [0.4, 0.8], algo="pg", seed=1),
+        metrics("c.jsonl", [0.5, 0.5], algo="dqn", seed=0),
+    ]
+    with rl.figure_for(Path("out.svg"), 2) as (scores, losses):
+        rl.draw_curves(scores, losses, [rl.read_curve(name) for name in names], "time")
+    assert [text.get_text() for text in scores.get_legend().texts] == ["algo pg (2 seeds)", "c"]
+    assert scores.lines[0].get_xydata().ravel() == pytest.approx([1, 30, 2, 60])
+    bands = [band.get_paths()[0].vertices[:, 1] for band in scores.collections]
+    assert [(round(band.min()), round(band.max())) for band in bands] == [(20, 80), (40, 60)]
+
+
+def test_a_real_run_and_a_name_that_looks_like_markup(cli, tiny):
+    need_module("matplotlib")
+    torn = tiny.with_suffix(".jsonl").read_text() + '{"episodes": 5'
+    Path("_$\\frac$<b>.jsonl").write_bytes(torn.replace("\n", "\r\n").encode("utf-16"))
+    cli(["plot", "_$\\frac$<b>.jsonl", "--out", "out.svg"])
+    assert "_$\\frac$&lt;b&gt;" in Path("out.svg").read_text()
+
+
+def test_bad_files(cli, tiny):
+    Path("empty.jsonl").touch()
+    assert "no metrics" in cli.error("plot empty.jsonl")
+    assert "not a line of metrics" in cli.error(f"plot {tiny}")
+    assert "also an input" in cli.error(f"plot {metrics('a.jsonl', [0.5])} --out a.jsonl")
+
+
+def test_without_matplotlib_one_line_says_how_to_install_it(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "pip install matplotlib" in cli.error(f"plot {metrics('a.jsonl', [0.5])}")

@@ -1,0 +1,120 @@
+import random
+
+import numpy as np
+import pytest
+import reference
+from support import random_game
+
+import reversi_rl as rl
+
+SIZES = range(4, 17)
+PERFT = {
+    4: [4, 12, 44, 128, 424, 1256, 3624, 9116, 20044, 36540],
+    6: [4, 12, 56, 244, 1364, 7604, 47740, 308716, 2114912],
+    8: [4, 12, 56, 244, 1396, 8200, 55092, 390216, 3005288],
+    10: [4, 12, 56, 244, 1396, 8200, 55180, 392268],
+}
+
+
+def perft(size, depth):
+    """Leaves at each depth, where a pass is a ply and a finished game stays a leaf."""
+    rules, finished = rl.rules_for(size), 0
+    level = rl.Positions.start(rules, 1)
+    for ply in range(depth):
+        stuck = level[level.moves == 0]
+        passing = stuck[stuck.replies() != 0]
+        finished += len(stuck) - len(passing)
+        rows, squares = level.move_list()
+        yield finished + len(passing) + len(rows)
+        if ply < depth - 1:
+            own, opp = rules.play(level.own[rows], level.opp[rows], rules.bit[squares])
+            level = rl.Positions(rules, np.append(own, passing.opp), np.append(opp, passing.own))
+
+
+@pytest.mark.parametrize("size", PERFT)
+def test_perft(size):
+    assert list(perft(size, len(PERFT[size]))) == PERFT[size]
+
+
+def test_4x4_has_60060_games():
+    assert list(perft(4, 20))[-1] == 60060
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_a_game_follows_the_reference(size):
+    chance, board, cells = random.Random(size), rl.Board(size), reference.start(size)
+    while not board.is_over():
+        legal = reference.moves(cells, board.turn, size)
+        assert board.legal_moves() == (list(map(reference.name, legal)) or ["pass"])
+        if not legal:
+            board.push("pass")
+            continue
+        cell = chance.choice(legal)
+        flips = reference.flips(cells, board.turn, cell)
+        assert board.flips(reference.name(cell)) == list(map(reference.name, flips))
+        cells = reference.play(cells, board.turn, cell)
+        board.push(reference.name(cell))
+    assert reference.cells_of(board) == cells
+    assert not reference.moves(cells, "black", size) + reference.moves(cells, "white", size)
+    assert board.margin() == reference.margin(cells, "black", size)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_a_batch_of_scattered_discs_follows_the_reference(size):
+    """Mostly opposing discs make the long runs that real games rarely reach."""
+    chance, rules = random.Random(size), rl.rules_for(size)
+    texts = ["".join(chance.choices("XO-", (1, 8, 1), k=size * size)) for _ in range(20)]
+    boards = [rl.Board.from_string(text + " X") for text in texts]
+    batch = rl.positions_of(boards)
+    rows, squares = batch.move_list()
+    expected = []
+    for row, board in enumerate(boards):
+        cells = reference.cells_of(board)
+        for cell in reference.moves(cells, "black", size):
+            flips = rules.mask(reference.flips(cells, "black", cell))
+            expected.append((row, cell[0] * size + cell[1], flips))
+    flipped = rules.flips(batch.own[rows], batch.opp[rows], rules.bit[squares])
+    assert list(zip(rows, squares, flipped.tolist(), strict=True)) == expected
+
+
+@pytest.mark.parametrize("size", [4, 5, 8, 9])
+def test_batched_games_settle_passes_as_boards_do(size):
+    rng, boards, passes = np.random.default_rng(0), [rl.Board(size) for _ in range(40)], 0
+    games = rl.positions_of(boards)
+    while boards:
+        squares = games.random_moves(rng)
+        step = games.play(squares)
+        margins = iter(step.final_margins())
+        for board, square, sign, over in zip(boards, squares, step.sign, step.over, strict=True):
+            mover = board.turn
+            board._push(int(square))
+            passes += board._pass_if_forced()
+            assert over == board.is_over()
+            if over:
+                assert sign * next(margins) == rl.margin_for(mover, board)
+            else:
+                assert sign == (1 if board.turn == mover else -1)
+        games, boards = step.after[~step.over], [b for b in boards if not b.is_over()]
+        assert games.pairs() == [board._position for board in boards]
+    assert passes
+
+
+def test_random_moves_are_equally_likely():
+    squares = rl.Positions.start(rl.rules_for(8), 8000).random_moves(np.random.default_rng(0))
+    found, counts = np.unique(squares, return_counts=True)
+    assert found.tolist() == [19, 26, 37, 44]
+    assert all(1850 < count < 2150 for count in counts)
+
+
+@pytest.mark.parametrize("size", [4, 5, 8, 11, 16])
+def test_moves_and_policy_targets_turn_with_the_board(size):
+    rules, rng = rl.rules_for(size), np.random.default_rng(0)
+    games = rl.positions_of([random_game(size, 1, size * size // 2)] * 100)
+    square = games.move_list()[1][0]
+    policy = games.legal() * (1 + (np.arange(size * size) == square))
+    samples = {"own": games.own, "opp": games.opp, "policy": policy, "square": np.full(100, square)}
+    turned = rl.with_random_symmetries(rules, samples, rng)
+    positions = rl.Positions(rules, turned["own"], turned["opp"])
+    assert len(set(positions.pairs())) == 8
+    assert (positions.legal() == (turned["policy"] > 0)).all()
+    assert (turned["policy"].argmax(1) == turned["square"]).all()

@@ -1,0 +1,139 @@
+import itertools
+import math
+import os
+from pathlib import Path
+
+import pytest
+from support import TINY, episodes_of, metrics_of, same_weights
+
+import reversi_rl as rl
+
+TRAIN = f"train {TINY} --checkpoint run.pt"
+
+
+def test_a_run_leaves_a_checkpoint_and_metrics_and_says_what_next(cli):
+    out = cli(f"train {TINY} --episodes 300 --eval-every 100")
+    assert sorted(os.listdir("checkpoints")) == ["reversi_4x4.jsonl", "reversi_4x4.pt"]
+    lines = metrics_of("checkpoints/reversi_4x4.pt")
+    assert [line["episodes"] // 100 for line in lines] == [1, 2, 3]
+    assert all(line["score_ci"][0] <= line["score"] <= line["score_ci"][1] for line in lines)
+    assert "scored" in out
+    assert "eval --agent mcts --board-size 4" in out
+    cli("eval --agent mcts --board-size 4 --games 2")
+    assert "checkpoints/reversi_4x4.pt" in cli.err
+
+
+@pytest.mark.slow
+def test_small_settings(cli):
+    flags = "--episodes 5000 --batch-size 32 --eval-every 300 --eval-games 40"
+    cli(f"train --board-size 5 {flags} --checkpoint small.pt")
+    assert [line["games"] for line in metrics_of("small.pt")] == [40] * 17
+
+
+def test_a_finished_run_gets_one_more_budget(cli):
+    cli(f"{TRAIN} --episodes 100")
+    cli(f"{TRAIN} --episodes 100 --batch-size 8")
+    assert "one more budget" in cli.err
+    assert 200 <= episodes_of("run.pt") < 232
+    cli(f"{TRAIN} --episodes 50 --overwrite")
+    assert metrics_of("run.pt")[-1]["episodes"] == episodes_of("run.pt") < 100
+
+
+def test_the_first_limit_ends_the_run(cli):
+    cli(f"{TRAIN} --minutes 0.002 --episodes 1000000000")
+    cli(f"{TRAIN} --minutes 1000 --episodes 20")
+    assert rl.load_checkpoint("run.pt").training["progress"]["finished"]
+    assert rl.Progress().begin(None, None).endswith(": 5 min")
+
+
+@pytest.mark.parametrize(
+    ("flag", "old", "new"),
+    [
+        ("--board-size", "4", "6"),
+        ("--algo", "lookahead", "pg"),
+        ("--network", "pattern", "conv"),
+        ("--shaping", "0.0", "0.5"),
+        ("--seed", "0", "7"),
+    ],
+)
+def test_a_contradicting_flag_is_refused(cli, tiny, flag, old, new):
+    Path("run.pt").write_bytes(tiny.read_bytes())
+    assert f"{flag} {old}, not {new}" in cli.error(f"train --checkpoint run.pt {flag} {new}")
+    assert Path("run.pt").read_bytes() == tiny.read_bytes()
+
+
+def test_the_seed_decides_the_weights_on_one_core_or_two(cli):
+    for name, flags in (("a", "--threads 1"), ("b", "--threads 2"), ("c", "--seed 1")):
+        cli(f"train {TINY} --episodes 200 {flags} --checkpoint {name}.pt")
+    assert same_weights("a.pt", "b.pt")
+    assert not same_weights("a.pt", "c.pt")
+
+
+def test_evaluation_keeps_to_a_tenth_of_the_time(cli, monkeypatch):
+    """On a made-up clock, where a round takes five seconds and a game of evaluation half of one."""
+    now, play, match = [0.0], rl.Run.play, rl.Match.play
+
+    def taking(seconds, result):
+        now[0] += seconds
+        return result
+
+    monkeypatch.setattr(rl.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(rl.Run, "play", lambda *args: taking(5, play(*args)))
+    monkeypatch.setattr(rl.Match, "play", lambda *args: taking(args[1] / 2, match(*args)))
+    monkeypatch.setattr(rl, "SAVE_SECONDS", math.inf)
+    cli("train --board-size 4 --width 8 --batch-size 2 --threads 1 --minutes 15 --checkpoint r.pt")
+    lines = metrics_of("r.pt")
+    assert len(lines) > 2
+    assert sum(line["eval_seconds"] for line in lines) <= now[0] / 10
+
+
+def test_a_loss_that_is_not_finite_keeps_the_good_weights(cli, tiny, monkeypatch):
+    Path("run.pt").write_bytes(tiny.read_bytes())
+    losses, calls = rl.LookaheadLearner.losses, itertools.count()
+
+    def spoiled(*args):
+        factor = math.nan if next(calls) > 5 else 1
+        return {name: loss * factor for name, loss in losses(*args).items()}
+
+    monkeypatch.setattr(rl.LookaheadLearner, "losses", spoiled)
+    assert "no longer finite" in cli.error(f"{TRAIN} --episodes 500", status=1)
+    assert same_weights("run.pt", tiny)
+
+
+def test_metrics_beyond_the_checkpoint_are_dropped(cli):
+    cli(f"{TRAIN} --episodes 100")
+    with open("run.jsonl", "a") as metrics:
+        metrics.write('{"episodes": 150, "seconds": 1}\n{"episodes": 1')
+    cli(f"{TRAIN} --episodes 100 --eval-every 1000")
+    assert all("score" in line for line in metrics_of("run.pt"))
+
+
+def test_metrics_without_a_checkpoint_are_kept(cli):
+    Path("run.jsonl").write_text("an earlier run\n")
+    cli(f"{TRAIN} --episodes 20")
+    assert Path("run.jsonl.old").read_text() == "an earlier run\n"
+
+
+@pytest.mark.parametrize("path", ["file/run.pt", "folder", "run.jsonl", "x" * 300 + ".pt"], ids=len)
+def test_an_unwritable_path_is_refused(cli, path):
+    Path("file").touch()
+    Path("folder").mkdir()
+    assert path in cli.error(f"train {TINY} --checkpoint {path}")
+
+
+def test_a_shipped_network_is_never_overwritten(cli):
+    error = cli.error(f"train --overwrite --episodes 1 --checkpoint {rl.shipped_checkpoint(7)}")
+    assert "--init-checkpoint" in error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "flags",
+    ["15 --algo dqn", "16 --algo lookahead", "9 --algo pg --network conv --shaping 0.2"],
+)
+def test_large_boards_train_continue_evaluate_and_play(cli, flags):
+    for _ in range(2):
+        cli(f"{TRAIN} --batch-size 4 --episodes 2 --eval-games 1 --board-size {flags}")
+    agent = "--agent mcts:2 --exact-empties 4 --checkpoint run.pt"
+    assert cli.json(f"eval {agent} --opponent random --games 2")[0]["games"] == 2
+    assert "Black plays" in cli(f"play {agent}")
