@@ -1263,8 +1263,17 @@ def weighted_squares(rules: Rules, own: Bits, opp: Bits, black: bool = True) -> 
 
 
 def mobility_and_corners(rules: Rules, own: int, opp: int, black: bool) -> float:
-    mobility: int = rules.moves(own, opp).bit_count() - rules.moves(opp, own).bit_count()
-    return mobility + 10 * disc_lead(rules, own & rules.corners, opp & rules.corners, black)
+    """Moves, empty squares beside the opponent, corners, and discs that give a corner away."""
+    empty = rules.full ^ (own | opp)
+    risky = rules.around(rules.corners & empty)
+
+    def worth(ours: int, theirs: int) -> float:
+        moves: int = rules.moves(ours, theirs).bit_count()
+        room: int = (rules.around(theirs) & empty).bit_count()
+        corners: int = 3 * (ours & rules.corners).bit_count() - (ours & risky).bit_count()
+        return moves + 0.5 * room + 3 * corners
+
+    return worth(own, opp) - worth(opp, own)
 
 
 EVALUATORS: dict[str, Evaluator] = {
@@ -1618,24 +1627,26 @@ class Forest:
     `total` sums the values that came through a node, for the player who moved into it.
     """
 
-    EXPLORATION = 1.0
-    PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
-    UNVISITED_PENALTY = 0.15
+    EXPLORATION = 0.45
+    PATIENCE = 0.04  # how far below the best score a queued walker will still go
+    DOUBT = 0.3  # taken off a move's mean, over the root of its visits, for the final choice
+    PRIOR_POWER = 0.5  # flattens the policy, which is surer of itself than it should be
+    UNVISITED_PENALTY = 0.07
 
     def __init__(self, oracle: Oracle, roots: Positions) -> None:
         self.oracle, self.rules, self.roots = oracle, roots.rules, np.arange(len(roots))
         self.size = len(roots)
         self.own, self.opp, self.moves = roots.own.copy(), roots.opp.copy(), roots.moves.copy()
         self.square, self.first_child, self.children = np.zeros((3, self.size), np.int32)
-        self.sign, self.visits, self.prior, self.total = np.ones((4, self.size), np.float32)
+        self.sign, self.prior, self.visits, self.total = np.ones((4, self.size), np.float32)
         values = self._expand(self.roots, roots)
         self.total[self.roots] = values
 
     def _add_nodes(self, count: int) -> slice:
         if self.size + count > len(self.own):
             room = max(count, len(self.own) // 2, 1024)
-            numbers = "square", "first_child", "children", "sign", "visits", "prior", "total"
-            for name in ("own", "opp", "moves", *numbers):
+            links = "own", "opp", "moves", "square", "first_child", "children"
+            for name in (*links, "sign", "prior", "visits", "total"):
                 column = getattr(self, name)
                 setattr(self, name, np.concatenate([column, np.zeros(room, column.dtype)]))
         self.size += count
@@ -1660,11 +1671,10 @@ class Forest:
         padding = slots >= counts
         return self.first_child.take(nodes)[:, None] + slots * ~padding, padding
 
-    def _select(self, nodes: Array, places: Array) -> tuple[Array, Array]:
-        """The child for each walker, and its place in the queue there; -1 if it has to give up.
+    def _puct_terms(self, nodes: Array) -> tuple[Array, Array, Array, Array]:
+        """Children, visits, mean and urge, each [n, most children].
 
-        Walkers at one node queue up. Each visit to a child lowers that child's next score, and the
-        walker in place k takes the k-th best score, as if those before it had already counted.
+        A child's score is mean + urge / (1 + visits).
         """
         children, padding = self._children_of(nodes)
         visits, parent_visits = self.visits.take(children), self.visits.take(nodes)
@@ -1674,16 +1684,28 @@ class Forest:
         mean += unvisited * (guess - self.UNVISITED_PENALTY)[:, None]
         mean[padding] = -np.inf
         urge = self.prior.take(children) * (self.EXPLORATION * np.sqrt(parent_visits))[:, None]
-        walkers = np.arange(len(nodes))
+        return children, visits, mean, urge
+
+    def _select(self, nodes: Array, places: Array) -> tuple[Array, Array]:
+        """The child for each walker, and its place in the queue there; -1 if it has to give up.
+
+        Walkers at one node queue up. Each visit to a child lowers that child's next score, and the
+        walker in place k takes the k-th best score, as if those before it had already counted.
+        Forcing it onto a clearly worse move would drag the node's mean down, so it gives up.
+        """
         if not places.any():
-            return children[walkers, (mean + urge / (1 + visits)).argmax(1)], places
-        ahead = np.arange(places.max() + 1, dtype=np.float32)
-        scores = mean[..., None] + urge[..., None] / (1 + visits[..., None] + ahead)
-        scores[unvisited, 1:] = -np.inf  # a new leaf is evaluated once
+            children, visits, mean, urge = self._puct_terms(nodes)
+            return children[np.arange(len(nodes)), (mean + urge / (1 + visits)).argmax(1)], places
+        nodes, queues = np.unique(nodes, return_inverse=True)
+        children, visits, mean, urge = self._puct_terms(nodes)
+        ahead = np.arange(1, places.max() + 2, dtype=np.float32)
+        scores = mean[..., None] + urge[..., None] / (visits[..., None] + ahead)
+        scores[visits == 0, 1:] = -np.inf  # a new leaf is evaluated once
         scores = scores.reshape(len(nodes), -1)
-        picks = np.argsort(-scores, axis=1, kind="stable")[walkers, places]
+        picks = np.argsort(-scores, axis=1, kind="stable")[queues, places]
+        worthwhile = scores[queues, picks] > scores.max(1)[queues] - self.PATIENCE
         slots, places = np.divmod(picks, len(ahead))
-        return children[walkers, slots], np.where(scores[walkers, picks] > -np.inf, places, -1)
+        return children[queues, slots], np.where(worthwhile, places, -1)
 
     def simulate(self, leaves: Array) -> None:
         """Send up to `leaves[i]` walkers down tree i, and evaluate all their leaves in one call."""
@@ -1706,8 +1728,8 @@ class Forest:
         counts = arrived.astype(np.float32)
         for walkers, nodes in reversed(path):
             values[walkers] *= self.sign.take(nodes)
-            np.add.at(self.total, nodes, values[walkers])
             np.add.at(self.visits, nodes, counts[walkers])
+            np.add.at(self.total, nodes, values[walkers])
 
     def _leaf_values(self, parents: Array, leaves: Array) -> Array:
         """Values for the side to move at leaves, which are either new or finished games."""
@@ -1725,16 +1747,16 @@ class Forest:
     def grow(self, simulations: int, most_leaves: int, deadline: float = math.inf) -> None:
         while (left := simulations + 1 - self.visits[self.roots].astype(int)).any():
             # A young tree changes with every visit, so only an older one can take many at once.
-            allowed = np.clip((simulations - left) // 4, min(4, most_leaves), most_leaves)
+            allowed = np.clip((simulations - left) // 3, min(4, most_leaves), most_leaves)
             self.simulate(np.minimum(left, allowed))
             if time.monotonic() > deadline or self.size > MAX_FOREST_NODES:
                 break
 
     def best_moves(self) -> tuple[Array, Array]:
-        """The most visited square of each root, and its mean value."""
+        """The square of each root that is surest to be good, and its mean value."""
         children, _ = self._children_of(self.roots)
         means = self.total[children] / np.maximum(self.visits[children], 1)
-        slots = (self.visits[children] + np.tanh(means) / 2).argmax(1)  # the mean breaks ties
+        slots = (means - self.DOUBT / np.sqrt(self.visits[children] + 1e-9)).argmax(1)
         return self.square[children[self.roots, slots]], means[self.roots, slots]
 
 
@@ -1757,7 +1779,7 @@ class PolicyAgent(Agent):
 
 
 class MctsAgent(Agent):
-    LEAVES_PER_CALL = 64  # shared among the games of a batch
+    LEAVES_PER_CALL = 128  # shared among the games of a batch
 
     def __init__(self, oracle: Oracle, size: int, sims: int, seconds: float | None = None) -> None:
         self._oracle, self._size, self._seconds = oracle, size, seconds
@@ -1884,7 +1906,7 @@ class ConvNetwork(Network):
             hidden = hidden + block(hidden)
         hidden = hidden.permute(0, 2, 3, 1).flatten(1, 2).relu()  # [n, squares, width]
         logits = self.policy(hidden)[..., 0].masked_fill(planes[:, 2].flatten(1) == 0, ILLEGAL)
-        return logits, self.value(hidden.mean(1))[:, 0]
+        return logits, self.value(hidden.sum(1) / rules.size)[:, 0]
 
 
 class Pattern(NamedTuple):
@@ -2324,7 +2346,9 @@ def default_checkpoint(size: int) -> Path:
 
 
 def shipped_checkpoint(size: int) -> Path:
-    return Path(__file__).resolve().parent / "checkpoints" / f"pretrained_{size}x{size}.pt"
+    installed = Path(__file__).resolve().with_name("reversi_rl_networks")
+    folder = installed if installed.is_dir() else installed.with_name("checkpoints")
+    return folder / f"pretrained_{size}x{size}.pt"
 
 
 def warm_start(network: Network, settings: Settings, path: str, source: Checkpoint) -> str:
@@ -3449,15 +3473,15 @@ class Team:
 class Examiner:
     """Plays the policy against a fixed opponent as training goes on, within a share of the time."""
 
-    OPPONENT_DEPTH = 2
     TIME_SHARE = 0.08  # leaves room below a tenth for a match that runs longer than the last
     FEWEST_GAMES, MOST_GAMES = 20, 100
 
     def __init__(self, run: Run, every: int | None, games: int | None) -> None:
         self.run, self.every, self.games = run, every, games
-        self.opponent = SearchAgent(self.OPPONENT_DEPTH, mobility_and_corners)
+        depth = DEFAULT_DEPTH - (run.settings.board_size > 10)  # too slow on the largest boards
+        self.opponent = SearchAgent(depth, mobility_and_corners)
         self.latest: MatchResult | None = None
-        self._game_seconds = 0.05 * (run.network.rules.squares / 64) ** 2.5  # until measured
+        self._game_seconds = 0.08 * (run.network.rules.squares / 64) ** 3  # until measured
         self._began, self._spent = run.progress.seconds, 0.0
         self._tenths = int(10 * run.progress.fraction())
 
@@ -3469,9 +3493,12 @@ class Examiner:
         progress = self.run.progress
         if self.every:
             return progress.episodes // self.every > progress.evaluated_at // self.every
-        on_schedule = int(10 * progress.fraction()) > self._tenths
-        new_games = progress.episodes > progress.evaluated_at
-        return on_schedule and new_games and self._affordable() >= (self.games or self.FEWEST_GAMES)
+        done, games = progress.fraction(), self.games or self.FEWEST_GAMES
+        if int(10 * done) <= self._tenths or progress.episodes == progress.evaluated_at:
+            return False
+        seconds_left = (progress.seconds - progress.first_second) * (1 - done) / done
+        for_the_last_match = self.TIME_SHARE * seconds_left / self._game_seconds
+        return min(self._affordable(), for_the_last_match) >= games
 
     def examine(self, on_move: Callable[[float], object]) -> dict[str, Any]:
         """Play a match, and return its part of a line of metrics."""
@@ -4448,15 +4475,15 @@ def open_display() -> Any:
         raise ReversiError(
             "this needs pygame-ce; run: pip uninstall pygame && pip install pygame-ce"
         )
-    with contextlib.suppress(pygame.error):
+    if sys.platform == "linux":  # left to choose, SDL silently draws to nowhere without a display
+        drivers = "x11,wayland" if os.environ.get("WAYLAND_DISPLAY") else "x11"
+        os.environ.setdefault("SDL_VIDEODRIVER", drivers)
+    try:
         pygame.display.init()
-        pygame.font.init()
-        # Without a display, SDL silently draws to nowhere.
-        if pygame.display.get_driver() not in ("offscreen", "dummy") or os.getenv(
-            "SDL_VIDEODRIVER"
-        ):
-            return pygame
-    raise ReversiError("there is no display to open a window on; use 'play' in the terminal")
+    except pygame.error:
+        raise ReversiError("there is no display for a window; use 'play' in the terminal") from None
+    pygame.font.init()
+    return pygame
 
 
 def run_window(pygame: Any, game: WindowGame) -> None:

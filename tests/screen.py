@@ -16,8 +16,8 @@ class Screen:
         done = subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True)
         return done.stdout.strip()
 
-    def window(self, title):
-        found = wait_until(lambda: self.xdotool("search", "--onlyvisible", "--name", title))
+    def window(self, process):
+        found = wait_until(lambda: self.xdotool("search", "--onlyvisible", "--pid", process.pid))
         self.xdotool("windowfocus", window := found.split()[-1])
         return window
 

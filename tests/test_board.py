@@ -103,7 +103,9 @@ def test_a_game_reads_back_and_undoes_to_the_start(size):
         board.undo()
 
 
-@pytest.mark.parametrize("text", ["-----ox--xo----- x", ".... .WB. .BW. .... b", "-----O*--*O-----*"])
+@pytest.mark.parametrize(
+    "text", ["-----ox--xo----- x", ".... .WB. .BW. .... b", "-----O*--*O-----*"]
+)
 def test_spellings_of_a_board_string(text):
     assert Board.from_string(text) == Board(4)
 

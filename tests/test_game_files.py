@@ -135,7 +135,12 @@ def test_the_limits_are_checked_before_any_game(monkeypatch):
     with pytest.raises(ReversiError, match="256 MB"):
         read_games("huge")
     monkeypatch.setattr(rl, "MAX_FILE_GAMES", 3)
-    for data in ("a1\n" * 4, '[Event "x"]\na1\n' * 4, "(;GM[Othello]B[a1];)" * 4, wthor(["a1"] * 4)):
+    for data in (
+        "a1\n" * 4,
+        '[Event "x"]\na1\n' * 4,
+        "(;GM[Othello]B[a1];)" * 4,
+        wthor(["a1"] * 4),
+    ):
         with pytest.raises(ReversiError, match="limit of 3 games"):
             read(data)
 

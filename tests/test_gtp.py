@@ -69,7 +69,10 @@ def test_the_final_score():
 @pytest.mark.slow
 def test_only_protocol_goes_to_stdout_and_each_reply_is_flushed(tiny):
     with running(f"gtp --checkpoint {tiny}") as engine:
-        for line, reply in (("1 name", "=1 reversi_rl\n"), ("boardsize 8", "? unacceptable size\n")):
+        for line, reply in (
+            ("1 name", "=1 reversi_rl\n"),
+            ("boardsize 8", "? unacceptable size\n"),
+        ):
             print(line, file=engine.stdin, flush=True)
             assert [engine.stdout.readline(), engine.stdout.readline()] == [reply, "\n"]
         assert engine.communicate("quit\nname\n")[0] == "= \n\n"
@@ -88,7 +91,9 @@ def test_a_match_against_our_own_engine_is_the_match_without_it(cli):
 def test_a_match_against_gtp_rhino(cli):
     need_program("gtp-rhino")
     opponent = "gtp:gtp-rhino -b 0 -l 1"
-    (result,) = cli.json(f"eval --agent random --opponent '{opponent}' --games 10 --save-games g.ggf")
+    (result,) = cli.json(
+        f"eval --agent random --opponent '{opponent}' --games 10 --save-games g.ggf"
+    )
     assert result["games"] == 10
     assert result["losses"] >= 8
     assert "[pass]" in Path("g.ggf").read_text()
@@ -123,5 +128,7 @@ def test_a_bad_engine_ends_the_match_with_the_games_so_far(cli, how, reason):
 @pytest.mark.parametrize("command", ["", "no-such-engine", "'unclosed", "touch made; true"])
 def test_an_engine_is_started_without_a_shell_or_not_at_all(cli, command):
     status = 1 if command.startswith("touch") else 2
-    assert "engine" in cli.error(["eval", "--agent", "random", "--opponent", f"gtp:{command}"], status)
+    assert "engine" in cli.error(
+        ["eval", "--agent", "random", "--opponent", f"gtp:{command}"], status
+    )
     assert not Path("made").exists()

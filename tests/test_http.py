@@ -15,6 +15,7 @@ from support import (
     episodes_of,
     finish,
     need_program,
+    random_game,
     running,
     served,
     wait_until,
@@ -120,8 +121,10 @@ def test_the_end_and_a_reset(serve, size, game, winner, color):
 
 def test_two_digit_coordinates(serve):
     ask = serve(16)
-    ask.play("j9j10j11k10")
-    assert ask.state()["moves"][-1] == "k10"
+    board = random_game(16, 0, empties=200)
+    ask.play(board.transcript())
+    assert Board.from_transcript(" ".join(ask.state()["moves"]), 16) == board
+    assert re.search(r"[k-p]1[1-6]", board.transcript())
 
 
 def test_a_web_page_cannot_move_for_the_user(serve):
@@ -145,7 +148,10 @@ def test_a_web_page_cannot_move_for_the_user(serve):
 )
 def test_a_malformed_request_is_refused_while_a_client_idles(serve, header, status):
     ask = serve()
-    with socket.create_connection(ask.address) as idle, socket.create_connection(ask.address) as raw:
+    with (
+        socket.create_connection(ask.address) as idle,
+        socket.create_connection(ask.address) as raw,
+    ):
         idle.sendall(b"PUT /stone HTTP/1.1\r\nContent-Length: 7\r\n\r\nx=")
         raw.sendall(f"PUT /stone HTTP/1.1\r\n{header}\r\n\r\nx=3&y=2".encode())
         assert raw.recv(100).split()[1] == status

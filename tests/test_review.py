@@ -34,7 +34,10 @@ def test_estimates_come_before_exact_figures_and_are_marked(cli):
 def test_a_position_gets_all_its_moves_ranked(cli):
     position = Board.from_transcript(WHITE_PASSES_4X4 + " pass", 4).to_string()
     (review,) = cli.json(["analyze", position])
-    assert [(entry["move"], entry["score"]) for entry in review["ranking"]] == [("c1", 10), ("d1", -4)]
+    assert [(entry["move"], entry["score"]) for entry in review["ranking"]] == [
+        ("c1", 10),
+        ("d1", -4),
+    ]
 
 
 def test_a_file_of_games_with_a_network(cli, tiny):

@@ -145,6 +145,8 @@ def test_end_of_input():
 
 def test_endless_input_is_refused_under_a_cap_on_memory():
     cap = 3 * 2**30
-    result = run("solve /dev/zero", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (cap, cap)))
+    result = run(
+        "solve /dev/zero", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+    )
     assert result.returncode == 2
     assert "limit of 256 MB" in result.stderr

@@ -25,7 +25,9 @@ def minimax(board, depth, rate):
 
 
 @pytest.mark.parametrize("evaluator", rl.EVALUATORS)
-@pytest.mark.parametrize(("size", "depth", "empties"), [(4, 5, 9), (5, 4, 7), (8, 3, 9), (9, 2, 50)])
+@pytest.mark.parametrize(
+    ("size", "depth", "empties"), [(4, 5, 9), (5, 4, 7), (8, 3, 9), (9, 2, 50)]
+)
 def test_pruning_and_the_table_never_change_a_value(size, depth, empties, evaluator):
     rate = rl.EVALUATORS[evaluator]
     for seed in range(6):

@@ -74,7 +74,8 @@ def test_a_draw_names_no_winner(cli, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("setting", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"PYTHONIOENCODING": "cp1252"}, True)]
+    ("setting", "coloured"),
+    [({}, True), ({"NO_COLOR": "1"}, False), ({"PYTHONIOENCODING": "cp1252"}, True)],
 )
 def test_colour_on_a_terminal(setting, coloured):
     screen, terminal = pty.openpty()

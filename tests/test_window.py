@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from screen import virtual_screen
-from support import BLACK_PASSES, DRAW_4X4, finish, patched, need_module, run, running, wait_until
+from support import BLACK_PASSES, DRAW_4X4, finish, need_module, patched, run, running, wait_until
 
 import reversi_rl as rl
 from reversi_rl import Board
@@ -78,7 +78,9 @@ def test_any_window_draws_and_finds_its_squares(monkeypatch, shape, size):
         pixel = painter._point(*painter.centre(square))
         assert painter.square_at(pixel) == square
         if color := game.board.disc(name):
-            assert surface.get_at(pixel)[:3] == pytest.approx(pygame.Color(painter.DISCS[color])[:3], abs=4)
+            assert surface.get_at(pixel)[:3] == pytest.approx(
+                pygame.Color(painter.DISCS[color])[:3], abs=4
+            )
 
 
 def test_without_pygame_one_line_says_how_to_install_it(cli, monkeypatch):
@@ -95,7 +97,7 @@ def test_without_a_display_one_line_says_so(monkeypatch):
     result = run("gui --agent random")
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.splitlines() == [
-        "error: there is no display to open a window on; use 'play' in the terminal"
+        "error: there is no display for a window; use 'play' in the terminal"
     ]
 
 
@@ -111,7 +113,7 @@ def test_a_whole_game_with_real_clicks():
     with virtual_screen() as screen:
         options = {"program": patched(watching), "env": screen.env}
         with running("gui --agent greedy --board-size 4", **options) as gui:
-            window = screen.window("Reversi")
+            window = screen.window(gui)
 
             def sweep():
                 screen.click(window, 435, 300)  # White, until a colour is chosen

@@ -1,0 +1,105 @@
+"""What the benchmarks share. Each one prints its figures as it gets them."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path[:0] = map(str, Path(__file__).resolve().parents[1:3])
+
+import faults
+import support
+import torch
+
+import reversi_rl as rl
+
+__all__ = ["faults", "rl", "support"]
+
+
+def main(description, *parts, optional=()):
+    """Run the parts that the command line names, or else all that are not optional."""
+    named = {part.__name__: part for part in (*parts, *optional)}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(named))
+    parser.add_argument("--keep", metavar="FOLDER", help="work there, and leave the files")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(named):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    torch.set_num_threads(1)
+    if folder := os.environ.get("REVERSI_TEST_DATA"):
+        os.environ["REVERSI_TEST_DATA"] = os.path.abspath(folder)
+    print(hardware())
+    with tempfile.TemporaryDirectory() as scratch:
+        os.makedirs(args.keep or scratch, exist_ok=True)
+        os.chdir(args.keep or scratch)
+        for part in [named[name] for name in args.parts] or parts:
+            part()
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    cpu = f"{model[1] if model else platform.processor()}, {os.cpu_count()} cores"
+    versions = f"Python {platform.python_version()}, torch {torch.__version__}"
+    return f"{cpu}, load {os.getloadavg()[0]:.1f}; {versions}"
+
+
+def report(measure, figure):
+    print(f"{measure}: {figure}", flush=True)
+
+
+def data(name):
+    if "REVERSI_TEST_DATA" not in os.environ:
+        sys.exit(f"set REVERSI_TEST_DATA to the folder that holds {name}; see docs/benchmarks.md")
+    return support.outside_data(name)
+
+
+def command(line, **options):
+    """Run the product. Returns its output and its peak memory in MB."""
+    with tempfile.TemporaryFile("w+") as errors:
+        process = support.spawn(line, stdin=subprocess.DEVNULL, stderr=errors, **options)
+        out = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            errors.seek(0)
+            sys.exit(f"{line} failed: {errors.read()}")
+    return out, usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def train(name, flags):
+    """A new run in NAME.pt. Returns a summary."""
+    _, memory = command(f"train --overwrite --checkpoint {name}.pt {flags}")
+    return f"{support.metrics_of(name)[-1]['episodes']:,} games, peak {memory} MB"
+
+
+def level(number):
+    return f"'gtp:gtp-rhino -b 0 -l {number}'"
+
+
+def score(result):
+    low, high = result["score_ci"]
+    interval = f"({100 * low:.0f} to {100 * high:.0f})"
+    return f"{result['score']:.1%} {interval}, {result['mean_margin']:+.1f} discs"
+
+
+def match(checkpoint, agent, opponent, games, flags="--exact-empties 0"):
+    line = f"eval --json --checkpoint {checkpoint} --agent {agent} --opponent {opponent}"
+    result = json.loads(command(f"{line} --games {games} {flags}")[0])
+    return f"{score(result)} in {games} games"
+
+
+def mean_and_interval(values, digits=2):
+    spread = 1.96 * statistics.stdev(values) / len(values) ** 0.5
+    return f"{statistics.mean(values):,.{digits}f} ± {spread:,.{digits}f}"
+
+
+def disc_loss(checkpoint, agent):
+    solved = rl.read_solved_positions(data("positions/endgames-18.obf"))
+    player = rl.load_agent(agent, checkpoint, exact_empties=0)
+    return mean_and_interval(list(rl.disc_losses(player, solved)))

@@ -1,0 +1,24 @@
+"""How strong five minutes of training are. Needs gtp-rhino and the outside data."""
+
+from common import disc_loss, level, main, match, report, train
+
+
+def training():
+    report("Default train", train("default", ""))
+
+
+def strength(name="default", games=200):
+    for agent in ("mcts:120", "policy"):
+        report(f"{name}, {agent}, mean disc loss", disc_loss(f"{name}.pt", agent))
+        report(f"{name}, {agent} against level 3", match(f"{name}.pt", agent, level(3), games))
+
+
+def baseline_training():
+    report("The usual recipe", train("baseline", "--algo pg --network conv"))
+
+
+def baseline_strength():
+    strength("baseline", 40)
+
+
+main(__doc__, training, strength, baseline_training, baseline_strength)

@@ -1,0 +1,38 @@
+"""The exact solver and the game readers. Needs the outside data."""
+
+import time
+
+from common import data, main, report, rl
+
+
+def ffo():
+    solved, began = rl.read_solved_positions(data("positions/ffo-1-19.obf")), time.perf_counter()
+    right = nodes = 0
+    for board, scores in solved:
+        square, score, _ = (search := rl.Search(board)).run()
+        right += score == scores.get(square) == max(scores.values())
+        nodes += search.nodes
+    took = time.perf_counter() - began
+    report("FFO 1 to 19", f"{right} of {len(solved)} right, {nodes:,} nodes, {took:.1f} s")
+
+
+def hand_over():
+    empties, times = rl.AgentOptions().exact_empties, []
+    for game in rl.read_games(data("games/tournament-2021.pgn"))[:100]:
+        for board in game._history():
+            if board._empties() == empties and board._moves():
+                began = time.perf_counter()
+                rl.Search(board).run()
+                times.append(time.perf_counter() - began)
+    figures = f"mean {sum(times) / len(times):.2f} s, longest {max(times):.2f} s"
+    report(f"Solving {empties} empty squares in {len(times)} tournament games", figures)
+
+
+def reading():
+    for path in sorted(data("games").iterdir()):
+        began = time.perf_counter()
+        games = len(rl.read_games(path))
+        report(f"Reading {path.name}", f"{games / (time.perf_counter() - began):,.0f} games/s")
+
+
+main(__doc__, ffo, hand_over, reading)
