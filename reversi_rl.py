@@ -393,9 +393,8 @@ class Positions:
 
     def _run(self, kernel: Callable[..., Bits], *boards: Array) -> Array:
         if len(boards[0]) < self.FEW:
-            return np.array(
-                list(map(kernel, *(bits.tolist() for bits in boards))), self.rules.dtype
-            )
+            plain_ints = (bits.tolist() for bits in boards)
+            return np.array(list(map(kernel, *plain_ints)), self.rules.dtype)
         result: Array = kernel(*boards)
         return result
 
@@ -460,9 +459,8 @@ class Step(NamedTuple):
 
     def final_margins(self) -> Array:
         """The margin of each finished game, for the side to move in `after`."""
-        margins: Array = self.after.rules.margin(
-            self.after.own[self.over], self.after.opp[self.over]
-        )
+        finished = self.after[self.over]
+        margins: Array = finished.rules.margin(finished.own, finished.opp)
         return margins
 
 
@@ -520,9 +518,7 @@ class Board:
     def from_string(cls, text: str) -> Board:
         """A position: the cells from a1 row by row (X, O or -), then the side to move."""
         marks = re.sub(r"[\s/]", "", plain(text).partition(";")[0])
-        if stray := next(
-            (c for c in marks if c not in BLACK_MARKS + WHITE_MARKS + EMPTY_MARKS), ""
-        ):
+        if stray := marks.lstrip(BLACK_MARKS + WHITE_MARKS + EMPTY_MARKS)[:1]:
             raise ReversiError(f"a board string holds only X, O and -, not {quoted(stray)}")
         size = math.isqrt(len(marks))
         if len(marks) != size * size + 1 or marks[-1] in EMPTY_MARKS:
@@ -1143,9 +1139,7 @@ class Opinion(NamedTuple):
             return ""
         leader, lead = (color if self.discs > 0 else other_color(color)).title(), abs(self.discs)
         if self.exact:
-            return (
-                f"{leader} wins by {lead:.0f} with best play" if lead else "a draw with best play"
-            )
+            return (f"{leader} wins by {lead:.0f}" if lead else "a draw") + " with best play"
         return f"{leader} ahead by about {counted(round(lead), 'disc')}" if lead > 0.5 else "even"
 
 
@@ -1482,9 +1476,9 @@ class Search:
                     best, alpha = value, max(alpha, value)
         if best > -math.inf:
             return best
-        return (
-            self._final(own, opp) if passed else -self._finish(opp, own, empty, -beta, -alpha, True)
-        )
+        if passed:
+            return self._final(own, opp)
+        return -self._finish(opp, own, empty, -beta, -alpha, passed=True)
 
 
 def require_feasible(board: Board, depth: int | None, prune: bool, limit: int, advice: str) -> None:
@@ -2089,10 +2083,8 @@ class PatternLayout:
             for index, cells in enumerate(move_shapes(size, *kind)):
                 if (name := f"{kind} {index}") not in self.move_patterns:
                     numbers = np.arange(3 ** len(cells)).reshape([3] * len(cells))
-                    self.move_patterns[name], rows = (
-                        Pattern(cells, rows + numbers),
-                        rows + numbers.size,
-                    )
+                    self.move_patterns[name] = Pattern(cells, rows + numbers)
+                    rows += numbers.size
                 columns.append(self._digits([view[(row + r) * size + col + c] for r, c in cells]))
                 offsets.append(self.move_patterns[name].rows.min())
         self._move_digits = torch.from_numpy(np.stack(columns, 1))
@@ -2242,6 +2234,7 @@ class Settings:
     discount: float = setting(0.99, 0, 1, "discount for each move", "dqn")
     replay_size: int = setting(100_000, 1, 2_000_000, "moves in the replay buffer", "dqn")
     target_every: int = setting(8, 1, 10**6, "updates between target network copies", "dqn")
+    target_steps: int = setting(6, 1, 16, "moves of the game that a target follows", "dqn")
     warm_start: int = 0  # the board size of the network that the run started from, if any
 
     def __post_init__(self) -> None:
@@ -2280,12 +2273,22 @@ class Settings:
                 raise ReversiError(f"{flag} is for --algo {item.metadata['algo']}, not {self.algo}")
         return dataclasses.replace(self, **given)
 
+    def summary(self) -> str:
+        size, trunk = self.board_size, f"{self.network} trunk of width {self.width}"
+        return f"{size}x{size}, {self.algo}, {trunk}, {counted(self.batch_size, 'game')} at once"
+
     def new_network(self) -> Network:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.seed)
             network = TRUNKS[self.network](rules_for(self.board_size), self.width, self.depth)
         network.shaping, network.counts_margin = self.shaping, self.algo != "pg"
         return network
+
+
+def bytes_in(content: object) -> int:
+    if isinstance(content, dict | list | tuple):
+        return sum(map(bytes_in, content.values() if isinstance(content, dict) else content))
+    return content.nbytes if isinstance(content, Tensor) else 0
 
 
 class Checkpoint(NamedTuple):
@@ -2317,6 +2320,8 @@ class Checkpoint(NamedTuple):
             raise ReversiError("another program wrote it")
         if content["format"] > CHECKPOINT_FORMAT:
             raise ReversiError(f"its format, {content['format']}, needs a newer reversi_rl")
+        if bytes_in(content) > MAX_CHECKPOINT_BYTES:  # a tensor may repeat one stored number
+            raise ReversiError("it claims an absurd size")
         settings = Settings(**content["settings"])
         network = settings.new_network()
         network.load_state_dict(content["weights"])
@@ -3132,7 +3137,7 @@ class QLearner(Learner):
     a softmax over Q, so the checkpoint plays and searches like any other.
     """
 
-    ADVANTAGE_SCALE = 0.1  # Q for each logit
+    ADVANTAGE_SCALE = 0.25  # Q for each logit
 
     def __init__(self, settings: Settings, network: Network) -> None:
         super().__init__(settings, network)
@@ -3152,14 +3157,22 @@ class QLearner(Learner):
         return sometimes_random(games, scores.argmax(1), self.settings.epsilon, rng)
 
     def samples(self, network: Network, stretch: Stretch) -> Samples:
+        """Each move with the reward of the next few, and the position that they lead to."""
+        span, ending = self.settings.target_steps, network.final_values(stretch.margin)
+        onward = np.float32(self.settings.discount) * stretch.sign * ~stretch.over
+        reward, carry = ending.copy(), onward.copy()  # carry is that position's weight
+        for ahead in range(1, span):
+            reward[:-ahead] += carry[:-ahead] * ending[ahead:]
+            carry[:-ahead] *= onward[ahead:]
+        later = np.minimum(np.arange(len(reward)) + span, len(reward))
         return flattened(
             own=stretch.own,
             opp=stretch.opp,
             square=stretch.square,
-            reward=network.final_values(stretch.margin),
-            carry=stretch.sign * ~stretch.over,  # the next position's weight in the target
-            next_own=np.vstack([stretch.own[1:], stretch.last.own]),
-            next_opp=np.vstack([stretch.opp[1:], stretch.last.opp]),
+            reward=reward,
+            carry=carry,
+            next_own=np.vstack([stretch.own, stretch.last.own])[later],
+            next_opp=np.vstack([stretch.opp, stretch.last.opp])[later],
         )
 
     def lessons(self, samples: Samples, rng: Rng) -> Samples:
@@ -3181,8 +3194,7 @@ class QLearner(Learner):
         following = Positions(self.rules, batch["next_own"], batch["next_opp"])
         choice = self.q_values(self.network, following).argmax(1, keepdim=True)
         future = self.q_values(self.target, following).gather(1, choice)[:, 0]
-        carry = self.settings.discount * self.tensor(batch["carry"])
-        return self.tensor(batch["reward"]) + carry * future
+        return self.tensor(batch["reward"]) + self.tensor(batch["carry"]) * future
 
     def losses(self, positions: Positions, batch: Samples) -> dict[str, Tensor]:
         q = self.q_values(self.network, positions).gather(1, self.tensor(batch["square"])[:, None])
@@ -3372,11 +3384,8 @@ class RunFiles:
         lines = self._file.read().splitlines(keepends=True)
         while lines:
             written = re.match(rb'{"episodes": (\d{1,18})', lines[-1])
-            if (
-                episodes
-                and lines[-1].endswith(b"\n")
-                and not (written and int(written[1]) > episodes)
-            ):
+            beyond = not episodes or (written and int(written[1]) > episodes)
+            if lines[-1].endswith(b"\n") and not beyond:
                 break
             lines.pop()
         self._file.truncate(sum(map(len, lines)))
@@ -3427,10 +3436,8 @@ class Team:
         try:
             yield
         except (RuntimeError, ValueError) as error:
-            cause = printable(str(error), 120)
-            raise RunError(
-                f"rank {self.rank} lost the others; the last save stands: {cause}"
-            ) from None
+            problem = f"rank {self.rank} lost the others; the last save stands"
+            raise RunError(f"{problem}: {printable(str(error), 120)}") from None
 
     def orphaned(self) -> bool:
         """A killed launcher leaves its ranks running."""
@@ -3533,10 +3540,8 @@ class Trainer:
 
     In a round, a frozen copy of the network plays one stretch while the network learns from the
     stretch before. With two cores or more those happen at once; the result is the same either way.
-    Only rank 0 has `files`.
+    Ranks then average their weights. Only rank 0 has `files`.
     """
-
-    ROUNDS_PER_AVERAGE = 4
 
     def __init__(
         self, run: Run, team: Team, files: RunFiles | None, examiner: Examiner, overlap: bool
@@ -3546,30 +3551,26 @@ class Trainer:
         self.actor = copy.deepcopy(run.network)
         self.losses: dict[str, float] = {}
         self._clock_zero = time.monotonic() - run.progress.seconds
-        self._saved_at = run.progress.seconds
+        self._saved_at = time.monotonic()
         self._first = copy.copy(run.progress)
 
     def train(self) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop before the budget is spent."""
-        progress, shape = (
-            self.run.progress,
-            "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}",
-        )
+        progress = self.run.progress
+        shape = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining} {desc}"
         bar = progress_bar(1, "", bool(self.files), bar_format=shape, initial=progress.fraction())
         with stop_requests() as stop, ThreadPoolExecutor(1) as pool, bar:
             self._save()
-            for rounds in itertools.count(1):
-                if progress.fraction() >= 1 or self._round(pool, rounds, stop):
-                    break
+            while progress.fraction() < 1 and not self._round(pool, stop):
                 bar.set_description_str(self._status(), refresh=False)
                 bar.update(progress.fraction() - bar.n)
             if progress.fraction() >= 1:
                 self._finish(stop)
             self._save()
-        if progress.fraction() < 1 or (self.files and not progress.finished):
+        if not progress.finished:
             raise KeyboardInterrupt
 
-    def _round(self, pool: ThreadPoolExecutor, rounds: int, stop: threading.Event) -> bool:
+    def _round(self, pool: ThreadPoolExecutor, stop: threading.Event) -> bool:
         """Play, learn, and do what is due. Returns whether any rank was asked to stop."""
         run, progress = self.run, self.run.progress
         self.actor.load_state_dict(run.network.state_dict())
@@ -3583,14 +3584,9 @@ class Trainer:
         asked = stop.is_set() or self.team.orphaned()
         episodes, progress.seconds, stopping = self.team.total(ended, now, asked)
         progress.episodes += int(episodes)
-        last = bool(stopping) or progress.fraction() >= 1
-        examine = bool(self.files) and not last and self.examiner.due()
-        save = progress.seconds - self._saved_at > SAVE_SECONDS
-        if self.team.total(examine or save)[0] or last or rounds % self.ROUNDS_PER_AVERAGE == 0:
-            self.team.average(run.network)
-        if save:
+        if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self._save()
-        if examine:
+        if not stopping and progress.fraction() < 1 and self.examiner.due():
             self._examine(stop)
         return bool(stopping)
 
@@ -3600,21 +3596,21 @@ class Trainer:
             rate = min(1.0, 0.01 + 1.25 * (1 - run.progress.fraction()))
             self.losses = run.learner.update(run.pending, rate, run.learn_rng)
             run.pending = {}
+        self.team.average(run.network)
 
     def _finish(self, stop: threading.Event) -> None:
+        progress = self.run.progress
         self._learn()
-        self.team.average(self.run.network)
-        if self.files:
-            self._save()  # the last match may be a long one
-            self._examine(stop)
-            self.run.progress.finished = (
-                self.run.progress.evaluated_at == self.run.progress.episodes
-            )
+        self._save()  # the last match may be a long one
+        self._examine(stop)
+        progress.finished = not self.files or progress.evaluated_at == progress.episodes
 
     def _examine(self, stop: threading.Event) -> None:
         def heed_stop(_: float) -> None:
             if stop.is_set():
                 raise KeyboardInterrupt
+            if time.monotonic() - self._saved_at > SAVE_SECONDS:
+                self._save()
 
         progress = self.run.progress
         if not self.files or progress.evaluated_at == progress.episodes > 0:
@@ -3628,7 +3624,7 @@ class Trainer:
                 notice(f"{progress.fraction():4.0%} {self._status()}")
 
     def _save(self) -> None:
-        self._saved_at = self.run.progress.seconds
+        self._saved_at = time.monotonic()
         if self.files:
             self.files.save(self.run)
 
@@ -3636,9 +3632,8 @@ class Trainer:
         now, latest = self.run.progress, self.examiner.latest
         speed = (now.episodes - self._first.episodes) / max(now.seconds - self._first.seconds, 1e-9)
         losses = "/".join(f"{loss:.3f}" for loss in self.losses.values()) or "-"
-        return (
-            f"{speed:.0f} games/s, loss {losses}, score {f'{latest.score:.0%}' if latest else '-'}"
-        )
+        score = f"{latest.score:.0%}" if latest else "-"
+        return f"{speed:.0f} games/s, loss {losses}, score {score}"
 
 
 class GameLearner(Agent):
@@ -3684,8 +3679,6 @@ class GameLearner(Agent):
 class GtpEngine:
     """Speaks GTP version 2 for an agent. A command that fails changes nothing."""
 
-    GAMES = ("Othello", "Reversi")
-
     def __init__(self, agent_for: Callable[[int], Agent], size: int) -> None:
         self.agent_for, self.agent = agent_for, agent_for(size)
         self.boards = [Board(size)]  # one for each play or genmove, to undo
@@ -3698,7 +3691,7 @@ class GtpEngine:
             "known_command": (1, lambda name: str(name in self.commands).lower()),
             "list_commands": (0, lambda: "\n".join(self.commands)),
             "quit": (0, self._quit),
-            "list_games": (0, lambda: "\n".join(self.GAMES)),
+            "list_games": (0, lambda: "Othello"),
             "set_game": (1, self._set_game),
             "boardsize": (1, self._boardsize),
             "clear_board": (0, lambda: self._boardsize(str(self.boards[0].size))),
@@ -3739,7 +3732,7 @@ class GtpEngine:
         self.running = False
 
     def _set_game(self, game: str) -> None:
-        if game.title() not in self.GAMES:
+        if game.lower() not in ("othello", "reversi"):
             raise ReversiError("unsupported game")
 
     def _numbers(self, *words: str) -> None:
@@ -4053,6 +4046,9 @@ class TableServer(socketserver.ThreadingTCPServer):
 # ==================================================================================================
 
 
+REPLY_SECONDS = 20  # well above the time for which a server may hold a question
+
+
 class ServerState(NamedTuple):
     game: int
     board: Board
@@ -4066,9 +4062,7 @@ class TableClient:
             parts = urllib.parse.urlsplit(url if "://" in url else f"http://{url}")
             if parts.scheme != "http" or not parts.hostname:
                 raise ValueError(url)
-            self.connection = http.client.HTTPConnection(
-                parts.hostname, parts.port, POLL_SECONDS * 4
-            )
+            self.connection = http.client.HTTPConnection(parts.hostname, parts.port, REPLY_SECONDS)
         except (ValueError, http.client.InvalidURL):
             raise ReversiError(f"{quoted(url)} is not a URL like http://localhost:2400") from None
         self.url, self.prefix = url, parts.path.rstrip("/")
@@ -4319,11 +4313,8 @@ class WindowGame:
     def update(self) -> None:
         """Use the agent's answer if it has come and still fits, or ask the next question."""
         if self._question is None:
-            if (
-                self.human
-                and not self.board.is_over()
-                and (self.wants_hint or not self.humans_turn())
-            ):
+            playing = self.human and not self.board.is_over()
+            if playing and (self.wants_hint or not self.humans_turn()):
                 self._question = self._version, Future()
                 arguments = self.board.copy(), self._question[1]
                 threading.Thread(target=self._think, args=arguments, daemon=True).start()
@@ -4376,9 +4367,8 @@ class Painter:
 
     def square_at(self, pixel: tuple[int, int]) -> int | None:
         col, row = (((pixel[i] - self.origin[i]) / self.unit - 4) // self.cell for i in (0, 1))
-        return (
-            int(row * self.size + col) if 0 <= min(row, col) <= max(row, col) < self.size else None
-        )
+        on_board = 0 <= row < self.size and 0 <= col < self.size
+        return int(row * self.size + col) if on_board else None
 
     def _smooth_circle(self, color: str, width: int, height: int) -> Any:
         large = self.pygame.Surface((4 * width, 4 * height), self.pygame.SRCALPHA)
@@ -4541,6 +4531,8 @@ def read_curve(path: str) -> Curve:
                 numbers = {key: float(line[key]) for key in ("episodes", "seconds", "score")}
                 numbers |= {key: float(line[key]) for key in LOSS_STYLES if key in line}
                 lines.append({**numbers, "low": float(low), "high": float(high)})
+                if not all(map(math.isfinite, lines[-1].values())):
+                    raise ValueError(row)
                 settings = {**line.get("settings", {"file": path}), "seed": None}
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError, ReversiError):
         raise ReversiError(f"{path}: line {max(1, number)} is not a line of metrics") from None
@@ -4635,6 +4627,12 @@ class Parser(argparse.ArgumentParser):
         raise ReversiError(f"{message}; see '{self.prog} --help'")
 
     def flag(self, name: str, text: str, default: Any = None, **options: Any) -> None:
+        def not_empty(word: str) -> str:  # an unset shell variable must not pass for "no flag"
+            if not word:
+                raise ReversiError(f"{name} needs a value that is not empty")
+            return word
+
+        options.setdefault("type", not_empty)
         shown = f" (default: {default})" if default is not None else ""
         self.add_argument(name, default=default, help=text + shown, **options)
 
@@ -4778,7 +4776,7 @@ def train_command(args: Arguments) -> None:
     """Learn by self-play, or go on with a run.
 
     example: train --board-size 6 --minutes 1
-    The conv trunk and boards above 8x8 have a smaller default --batch-size.
+    The conv trunk and large boards lower the defaults of --width and --batch-size.
     """
     device, cores = choose_device(args.device), allowed_cores(args)
     torch.set_num_threads(max(1, cores // 2))  # half of the cores play, and half learn
@@ -4789,19 +4787,11 @@ def train_command(args: Arguments) -> None:
         team, files, opened = stack.enter_context(contextlib.closing(Team())), None, None
         if team.rank == 0:
             files = stack.enter_context(contextlib.closing(RunFiles(path)))
-            opened = files.open_run(
-                given_settings(args), device, args.overwrite, args.init_checkpoint
-            )
-            size, plan = (
-                opened.settings.board_size,
-                opened.progress.begin(args.minutes, args.episodes),
-            )
-            rule = f"{opened.settings.algo} with the {opened.settings.network} trunk"
-            where = (
-                f"{counted(cores, 'core')} ({opened.network.device})"
-                + f" x {team.size} ranks" * (team.size > 1)
-            )
-            notice(f"{plan}.\n{rule.capitalize()} on {size}x{size}, {where}, saving to {path}.")
+            given = given_settings(args)
+            opened = files.open_run(given, device, args.overwrite, args.init_checkpoint)
+            notice(f"{opened.progress.begin(args.minutes, args.episodes)}, saving to {path}.")
+            machine = counted(cores, "core") + f" x {team.size} ranks" * (team.size > 1)
+            notice(f"{opened.settings.summary()}, on {machine} ({opened.network.device}).")
         run = team.share(opened, device)
         examiner = Examiner(run, args.eval_every, args.eval_games)
         try:
@@ -4898,12 +4888,8 @@ def score_positions(args: Arguments) -> None:
             raise ReversiError(f"--positions plays no match; drop {flag_name(name)}")
     solved, losses = read_solved_positions(args.positions), []
     source = network_source(args, require_one_size(args, [board for board, _ in solved]))
-    with (
-        contextlib.closing(
-            build_agent(args.agent, source, agent_options(args, args.seed))
-        ) as agent,
-        progress_bar(len(solved), "position") as bar,
-    ):
+    agent = build_agent(args.agent, source, agent_options(args, args.seed))
+    with contextlib.closing(agent), progress_bar(len(solved), "position") as bar:
         for loss in disc_losses(agent, solved):
             losses.append(loss)
             bar.update()
@@ -5061,9 +5047,8 @@ def report_solution(args: Arguments, search: Search, title: str) -> None:
     print(f"{title}: {board.turn.title()} ({'OX'[board._black]}) to move\n{board}")
     if isinstance(search, TreeSearch):
         print(*search.drawing(), sep="\n")
-    kind = (
-        "discs, exact" if solution.exact else f"estimated by {args.evaluator}, depth {args.depth}"
-    )
+    estimated = f"estimated by {args.evaluator}, depth {args.depth}"
+    kind = "discs, exact" if solution.exact else estimated
     saved = [
         f" ({n:,} with pruning, which saves {1 - n / search.nodes:.0%})" for n in nodes.values()
     ]
@@ -5129,9 +5114,9 @@ def serve_command(args: Arguments) -> None:
     table = Table(source.size, args.color, show)
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(TableServer(table, args.host, args.port))
-        agent = (
-            build_agent(args.agent or "mcts", source, agent_options(args)) if args.color else None
-        )
+        agent = None
+        if args.color:
+            agent = build_agent(args.agent or "mcts", source, agent_options(args))
         notice(f"Serving {source.size}x{source.size} Reversi at {server.url} (Ctrl-C stops it)")
         show(table.drawing())
         if agent:

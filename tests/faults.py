@@ -14,7 +14,7 @@ SAVING_OFTEN = patched("rl.SAVE_SECONDS = 0")
 def kill_repeatedly(folder, rounds):
     """Returns how many of the kills fell inside a save."""
     path, chance, inside = Path(folder) / "run.pt", random.Random(0), 0
-    train = f"train {TINY} --width 64 --eval-every 40 --checkpoint {path}"
+    train = f"train {TINY} --width 32 --eval-every 40 --checkpoint {path}"
     for _ in range(rounds):
         before = episodes_of(path)
         with running(f"{train} --episodes 1000000", program=SAVING_OFTEN):

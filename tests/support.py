@@ -30,8 +30,8 @@ WHITE_PASSES_4X4 = "c4b4a2d4b1a4d2d3a1"  # then c1 is +10, with another pass, an
 TINY = "--board-size 4 --width 8 --batch-size 16 --eval-games 2 --threads 1"
 
 
-def missing(what, required="REVERSI_NO_SKIPS"):
-    (pytest.fail if os.environ.get(required) else pytest.skip)(f"needs {what}")
+def missing(what):
+    (pytest.fail if os.environ.get("REVERSI_NO_SKIPS") else pytest.skip)(f"needs {what}")
 
 
 def need_module(name):
@@ -45,7 +45,7 @@ def need_program(name):
 
 def outside_data(name):
     folder = os.environ.get("REVERSI_TEST_DATA") or pytest.skip("needs REVERSI_TEST_DATA")
-    return Path(folder) / name
+    return ROOT / folder / name
 
 
 def random_game(size, seed, empties=0):
@@ -110,6 +110,14 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return value
+
+
+def is_running(pid):
+    try:
+        os.kill(int(pid), 0)
+        return sys.platform != "linux" or ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return False
 
 
 def metrics_of(checkpoint):

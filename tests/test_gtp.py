@@ -1,11 +1,10 @@
 import json
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import BLACK_PASSES, SCRIPT, WIPE_OUT, need_program, running, wait_until
+from support import BLACK_PASSES, SCRIPT, WIPE_OUT, is_running, need_program, running, wait_until
 
 import reversi_rl as rl
 from reversi_rl import Board
@@ -97,11 +96,6 @@ def test_a_match_against_gtp_rhino(cli):
     assert result["games"] == 10
     assert result["losses"] >= 8
     assert "[pass]" in Path("g.ggf").read_text()
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
-    return state.strip()[:1] not in ("", "Z")
 
 
 @pytest.mark.slow

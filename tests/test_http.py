@@ -3,7 +3,6 @@ import http.client
 import json
 import re
 import socket
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,7 +13,6 @@ from support import (
     WIPE_OUT,
     episodes_of,
     finish,
-    need_program,
     random_game,
     running,
     served,
@@ -219,12 +217,10 @@ def test_two_bots_see_the_same_games(serve):
 
 
 @pytest.mark.slow
-def test_curl_against_a_seated_agent():
+def test_a_seated_agent_answers():
     with served("--agent greedy --color white") as (_, url):
         url = url.replace("127.0.0.1", "localhost")
-        curl = [need_program("curl"), "-s", "--noproxy", "*", "-X", "PUT", f"{url}/stone"]
-        curl += ["-H", "Content-Type: application/json", "-d", "{c=BLACK,x=3,y=2}"]
-        assert subprocess.check_output(curl) == b"Success"
+        assert Client(url)("PUT", "/stone", "{c=BLACK,x=3,y=2}") == "Success"
         wait_until(lambda: len(Client(url).state()["moves"]) == 2)
 
 

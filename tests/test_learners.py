@@ -57,17 +57,21 @@ def test_pg_returns_belong_to_who_moved():
     assert not lesson_of(Board.from_transcript(DRAW_4X4, 4), algo="pg")[1]["value"].any()
 
 
-def test_dqn_targets_are_double_q_over_legal_moves():
-    learner, samples = lesson_of(GAME, algo="dqn", discount=0.9)
+@pytest.mark.parametrize("steps", [1, 4])
+def test_dqn_targets_are_double_q_over_legal_moves(steps):
+    learner, samples = lesson_of(GAME, algo="dqn", discount=0.9, target_steps=steps)
     learner.target = rl.Settings(board_size=4, width=8, seed=5).new_network()
-    expected, following = [], rl.positions_of(TURNS[1:])
     with torch.no_grad():
-        online, target = (learner.q_values(n, following) for n in (learner.network, learner.target))
-    for t, board in enumerate(TURNS[1:]):
-        choice = max(rl.squares_of(board._moves()), key=lambda square: online[t, square])
-        expected.append(0.9 * BLACKS[t] * BLACKS[t + 1] * target[t, choice].item())
-    won = rl.outcome_value(np.array(10), 16)
-    assert learner.targets(samples).tolist() == pytest.approx([*expected, won], abs=1e-6)
+        networks = learner.network, learner.target
+        online, target = (learner.q_values(n, rl.positions_of(TURNS)) for n in networks)
+    for_black = []
+    for t in range(len(TURNS)):
+        if (later := t + steps) < len(TURNS):
+            choice = max(rl.squares_of(TURNS[later]._moves()), key=online[later].__getitem__)
+            for_black.append(0.9**steps * BLACKS[later] * target[later, choice].item())
+        else:
+            for_black.append(0.9 ** (len(TURNS) - 1 - t) * rl.outcome_value(np.array(10), 16))
+    assert learner.targets(samples).numpy() == pytest.approx(BLACKS * for_black, abs=1e-6)
 
 
 def test_the_replay_buffer_keeps_only_the_newest_moves():

@@ -45,6 +45,7 @@ def test_bad_files(cli, tiny):
     Path("empty.jsonl").touch()
     assert "no metrics" in cli.error("plot empty.jsonl")
     assert "not a line of metrics" in cli.error(f"plot {tiny}")
+    assert "line 2" in cli.error(f"plot {metrics('nan.jsonl', [0.5, float('nan')])}")
     assert "also an input" in cli.error(f"plot {metrics('a.jsonl', [0.5])} --out a.jsonl")
 
 

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,7 +36,7 @@ def test_a_killed_run_continues(tmp_path):
 
 @pytest.mark.parametrize("algo", rl.ALGORITHMS)
 def test_a_stopped_run_ends_with_the_weights_of_one_never_stopped(cli, algo):
-    train = f"train {TINY} --threads 2 --algo {algo} --episodes 2500 --eval-every 200 --checkpoint"
+    train = f"train {TINY} --threads 2 --algo {algo} --episodes 1200 --eval-every 100 --checkpoint"
     cli(f"{train} whole.pt")
     for kind in (signal.SIGINT, signal.SIGTERM):
         size = has_metrics("parts.jsonl")
@@ -43,7 +44,7 @@ def test_a_stopped_run_ends_with_the_weights_of_one_never_stopped(cli, algo):
             wait_until(lambda size=size: has_metrics("parts.jsonl") > size)
             process.send_signal(kind)
             assert finish(process).returncode == 130
-        assert 0 < episodes_of("parts.pt") < 2500
+        assert 0 < episodes_of("parts.pt") < 1200
     cli(f"{train} parts.pt")
     assert "Finishing an unfinished run" in cli.err
     assert same_weights("whole.pt", "parts.pt")
@@ -74,7 +75,7 @@ def test_a_second_trainer_is_refused(cli):
 def test_ctrl_c_in_eval_reports_the_games_so_far():
     engine = Path(__file__).with_name("fake_engine.py")
     line = ["eval", "--agent", "random", "--board-size", 4, "--games", 6, "--save-games", "so.txt"]
-    with running([*line, "--opponent", f"gtp:python3 {engine} stall"]) as process:
+    with running([*line, "--opponent", f"gtp:{sys.executable} {engine} stall"]) as process:
         wait_until(Path("misbehaving").exists)
         process.send_signal(signal.SIGINT)
         result = finish(process)

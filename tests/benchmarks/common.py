@@ -11,15 +11,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path[:0] = map(str, Path(__file__).resolve().parents[1:3])
+sys.path.extend(map(str, Path(__file__).resolve().parents[1:3]))
 
 import faults
+import fuzzing
+import ranks
 import support
 import torch
 
 import reversi_rl as rl
 
-__all__ = ["faults", "rl", "support"]
+__all__ = ["faults", "fuzzing", "ranks", "rl", "support"]
 
 
 def main(description, *parts, optional=()):
@@ -32,8 +34,6 @@ def main(description, *parts, optional=()):
     if unknown := set(args.parts) - set(named):
         parser.error(f"no such part: {', '.join(unknown)}")
     torch.set_num_threads(1)
-    if folder := os.environ.get("REVERSI_TEST_DATA"):
-        os.environ["REVERSI_TEST_DATA"] = os.path.abspath(folder)
     print(hardware())
     with tempfile.TemporaryDirectory() as scratch:
         os.makedirs(args.keep or scratch, exist_ok=True)

@@ -46,9 +46,8 @@ def ten_by_ten():
 def largest_boards():
     for size, trunk in itertools.product((15, 16), rl.TRUNKS):
         run = train("large", f"--threads 1 --board-size {size} --network {trunk} --minutes 0.3")
-        evaluating = command(
-            "eval --checkpoint large.pt --agent mcts:8 --opponent random --games 4 --exact-empties 6"
-        )[1]
+        agent = "--agent mcts:8 --exact-empties 6"
+        evaluating = command(f"eval --checkpoint large.pt {agent} --opponent random --games 4")[1]
         playing = command("play --checkpoint large.pt")[1]
         report(f"{size}x{size} {trunk}", f"train {run}; eval {evaluating} MB; play {playing} MB")
 

@@ -1,0 +1,57 @@
+import re
+
+import pytest
+
+import reversi_rl as rl
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "COMMAND"),
+        ("dance", "dance"),
+        ("train --min 1", "--min"),
+        ("train --minutes nan", "--minutes"),
+        ("train --minutes -1", "--minutes"),
+        ("train --episodes 1.5", "whole number"),
+        ("train --batch-size 0", "--batch-size"),
+        ("train --board-size 17", "4 to 16"),
+        ("train --shaping inf", "--shaping"),
+        ("train --epsilon 0.2", "--algo dqn"),
+        ("eval --games 0", "--games"),
+        ("eval --agent mcts:0", "simulations"),
+        ("eval --agent mcts:many", "not an agent"),
+        ("eval --agent random:3", "not an agent"),
+        ("eval --agent minimax:30", "lower depth"),
+        ("eval --agent random --opponent ''", "not empty"),
+        ("eval --agent random --checkpoint ''", "not empty"),
+        ("eval --agent random --openings ''", "not empty"),
+        ("eval --agent random --save-games .", "cannot write"),
+        ("eval --positions x.obf --opponent random", "drop --opponent"),
+        ("play --human-first --agent-first", "not allowed"),
+        ("play --move-time 0", "--move-time"),
+        ("solve start --tree --json", "without --json"),
+        ("serve --agent random", "--color"),
+        ("bot --color red", "red"),
+        ("bot --color black --url ftp://x", "not a URL"),
+    ],
+)
+def test_bad_usage_gets_one_line(cli, line, message):
+    assert message in cli.error(line)
+    assert cli.err.count("\n") == 1
+
+
+def test_text_from_a_file_cannot_steer_the_terminal(cli, tmp_path):
+    (tmp_path / "game.pgn").write_text('[Black "\x1b[2Jx"]\n[Size "4"]\n1. a2')
+    assert "\x1b" not in cli("analyze game.pgn")
+    assert "\x1b" not in cli.error(["solve", "f5\x1b[2J"])
+
+
+@pytest.mark.parametrize("command", rl.COMMANDS)
+def test_help_shows_defaults_and_an_example_that_parses(capsys, command):
+    with pytest.raises(SystemExit):
+        rl.run_command([command, "--help"])
+    text = capsys.readouterr().out
+    assert "(default:" in text
+    example = re.search(rf"example: .*? ({command}\b.*)", text)[1]
+    assert rl.build_parser().parse_args(rl.shlex.split(example)).command == rl.COMMANDS[command][1]

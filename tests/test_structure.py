@@ -1,0 +1,73 @@
+import ast
+import bisect
+import re
+import tomllib
+
+from support import ROOT
+
+SOURCE = (ROOT / "reversi_rl.py").read_text(encoding="utf-8")
+TREE = ast.parse(SOURCE)
+BANNERS = {
+    SOURCE.count("\n", 0, banner.start()): banner[1]
+    for banner in re.finditer(r"# ={98}\n# (.+)\n# ={98}", SOURCE)
+}
+SECTIONS = ["Imports", *BANNERS.values()]
+FRONT_ENDS = SECTIONS[SECTIONS.index("GTP engine") : -1]
+
+
+def section_of(node):
+    return SECTIONS[bisect.bisect(list(BANNERS), node.lineno)]
+
+
+def names_in(node, context):
+    found = (inner for inner in ast.walk(node) if isinstance(inner, ast.Name))
+    return {name.id for name in found if isinstance(name.ctx, context)}
+
+
+def homes():
+    for node in TREE.body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name, section_of(node)
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            yield from ((name, section_of(node)) for name in names_in(node, ast.Store))
+
+
+def uses():
+    """(the section that uses, the name, the section that defines it)"""
+    home = dict(homes())
+    for node in TREE.body:
+        arguments = {inner.arg for inner in ast.walk(node) if isinstance(inner, ast.arg)}
+        outer = names_in(node, ast.Load) - names_in(node, ast.Store) - arguments
+        yield from ((section_of(node), name, home[name]) for name in outer & home.keys())
+
+
+def test_a_section_uses_only_sections_above_it():
+    assert len(list(uses())) > 500
+    assert [use for use in uses() if SECTIONS.index(use[0]) < SECTIONS.index(use[2])] == []
+
+
+def test_front_ends_never_see_each_other():
+    pairs = {(user, home) for user, _, home in uses() if user != home}
+    assert [pair for pair in pairs if set(pair) <= set(FRONT_ENDS)] == []
+
+
+def test_no_torch_above_the_networks():
+    above = [n for n in TREE.body if SECTIONS.index(section_of(n)) < SECTIONS.index("Networks")]
+    assert not any({"torch", "Tensor", "nn"} & names_in(node, ast.Load) for node in above)
+
+
+def test_nothing_is_dead():
+    used = {name for _, name, _ in uses()} | {"__all__", "load_agent", "play_match"}
+    assert dict(homes()).keys() - used == set()
+
+
+def test_both_maps_name_every_section_in_order():
+    for text in (ast.get_docstring(TREE), (ROOT / "docs/script.md").read_text(encoding="utf-8")):
+        assert re.search(".*?".join(SECTIONS[1:]), text, re.DOTALL)
+
+
+def test_the_inline_metadata_is_pyprojects():
+    block = re.search(r"# /// script\n(.*?)# ///", SOURCE, re.DOTALL)[1]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    expected = {key: project[key] for key in ("requires-python", "dependencies")}
+    assert tomllib.loads(block.replace("# ", "")) == expected
