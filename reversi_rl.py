@@ -262,6 +262,8 @@ class Rules:
         inner = self._west & self._east
         axes = (1, inner), (size - 1, inner), (size, self.full), (size + 1, inner)
         self._axes = [(step, 2 * step, flippable) for step, flippable in axes]
+        # A batch takes all four axes in one pass: fewer, larger operations suit NumPy and threads.
+        self._stacked_axes = [tuple(np.array(self._axes, self.dtype).T[..., None])]
         self._leaps = range((size - 3) // 2)  # a run grows by 1, by 1, then by 2 for each leap
 
         grid = np.arange(self.squares).reshape(size, size)
@@ -277,8 +279,8 @@ class Rules:
 
     def moves(self, own: Bits, opp: Bits) -> Bits:
         """The squares where `own` can play."""
-        moves = 0
-        for step, leap, flippable in self._axes:
+        moves, batch = 0, type(own) is not int
+        for step, leap, flippable in self._stacked_axes if batch else self._axes:
             discs = opp & flippable
             up, down = discs & own << step, discs & own >> step
             up |= discs & up << step
@@ -289,13 +291,12 @@ class Rules:
                 up |= pairs_up & up << leap
                 down |= pairs_down & down >> leap
             moves |= up << step | down >> step
-        return moves & (self.full ^ (own | opp))
+        return (np.bitwise_or.reduce(moves) if batch else moves) & (self.full ^ (own | opp))
 
     def flips(self, own: Bits, opp: Bits, move: Bits) -> Bits:
         """The discs that flip when `own` plays on the empty square `move`, a single bit."""
-        batch = type(move) is not int  # one position can skip the directions with no run
-        flips = 0
-        for step, leap, flippable in self._axes:
+        flips, batch = 0, type(move) is not int  # one position can skip directions with no run
+        for step, leap, flippable in self._stacked_axes if batch else self._axes:
             discs = opp & flippable
             run = discs & move << step
             if batch or run:
@@ -311,7 +312,7 @@ class Rules:
                 for _ in self._leaps:
                     run |= pairs & run >> leap
                 flips |= run * (own & run >> step != 0)
-        return flips
+        return np.bitwise_or.reduce(flips) if batch else flips
 
     def play(self, own: Bits, opp: Bits, move: Bits) -> tuple[Bits, Bits]:
         """The position after a legal move, or after a pass for 0, as the other side sees it."""
@@ -370,7 +371,7 @@ def rules_for(size: int) -> Rules:
 class Positions:
     """A batch of positions, with each one's legal moves; all arrays are bitboards [n]."""
 
-    FEW = 12  # below this, the kernels are faster on plain ints than on arrays
+    FEW = 6  # below this, the kernels are faster on plain ints than on arrays
 
     def __init__(self, rules: Rules, own: Array, opp: Array, moves: Array | None = None) -> None:
         self.rules, self.own, self.opp = rules, own, opp
@@ -1812,7 +1813,7 @@ def choose_device(name: str) -> str:
 class Network(nn.Module, ABC):
     """A policy head and a value head on one trunk, for either colour."""
 
-    CHUNK = 4096  # positions in one pass outside training, which bounds memory
+    CHUNK = 8192  # positions in one pass outside training, which bounds memory
     GAINS_FROM_GPU = False
 
     def __init__(self, rules: Rules, width: int, depth: int) -> None:
@@ -2225,7 +2226,7 @@ class Settings:
     shaping: float = setting(0.0, 0, 10, "weight of the dense reward from weighted squares")
     width: int = setting(64, 8, 256, "units in a hidden layer, or channels")
     depth: int = setting(2, 1, 16, "hidden layers, or residual blocks")
-    batch_size: int = setting(512, 1, 8192, "games played side by side")
+    batch_size: int = setting(1024, 1, 8192, "games played side by side")
     learning_rate: float = setting(0.003, 1e-7, 1, "peak learning rate")
     temperature: float = setting(0.02, 1e-4, 10, "of the softmax over moves", "lookahead")
     td_lambda: float = setting(0.6, 0, 1, "how far value targets look down the game", "lookahead")

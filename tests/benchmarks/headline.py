@@ -14,7 +14,8 @@ def strength(name="default", games=200):
 
 
 def baseline_training():
-    report("The usual recipe", train("baseline", "--algo pg --network conv"))
+    """The same core-minutes, with none lost to sharing the work between cores."""
+    report("The usual recipe", train("baseline", "--algo pg --network conv --threads 1 --minutes 10"))
 
 
 def baseline_strength():

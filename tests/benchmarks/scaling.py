@@ -17,7 +17,7 @@ rl.Team.average = timed
 
 
 def scaling():
-    for flags in ("", "--batch-size 2048", "--network conv"):
+    for flags in ("", "--batch-size 4096", "--network conv"):
         rates = []
         for count in (1, 2):
             line = f"{RUN} --eval-every 1000000000 {flags}"
