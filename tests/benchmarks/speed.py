@@ -5,6 +5,7 @@ The part `peers` needs: pip install pgx open-spiel rust-reversi
 
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from common import main, mean_and_interval, report, rl, score, support, train
@@ -151,16 +152,23 @@ def search_strength():
         report(f"Many leaves against one at {name}, {games} games", score(vars(result)))
 
 
-def games_a_second(flags):
-    train("speed", f"--minutes 0.2 --eval-every 1000000000 --eval-games 1 {flags}")
-    last = support.metrics_of("speed")[-1]
+def games_a_second(threads, name="speed"):
+    train(name, f"--threads {threads} --minutes 0.3 --eval-every 1000000000 --eval-games 1")
+    last = support.metrics_of(name)[-1]
     return last["episodes"] / last["seconds"]
 
 
+def two_separate_runs():
+    """The most that two cores can give on this machine, whose cores may share hardware."""
+    with ThreadPoolExecutor() as pool:
+        return sum(pool.map(games_a_second, (1, 1), ("first", "second")))
+
+
 def cores():
-    rates = np.array([[games_a_second(f"--threads {n}") for n in (1, 2)] for _ in range(3)])
+    rates = np.array([[games_a_second(1), games_a_second(2), two_separate_runs()] for _ in range(3)])
     report("Training games a second, one core", mean_and_interval(rates[:, 0], 0))
     report("Two cores against one", mean_and_interval(rates[:, 1] / rates[:, 0]))
+    report("Two separate runs against one", mean_and_interval(rates[:, 2] / rates[:, 0]))
 
 
 main(__doc__, peers, search, search_strength, cores)
