@@ -2949,6 +2949,15 @@ def sometimes_random(games: Positions, squares: Array, chance: Array | float, rn
     return np.where(rng.random(len(games)) < chance, games.random_moves(rng), squares)
 
 
+def greediest_squares(games: Positions, rng: Rng) -> Array:
+    rules, (rows, squares) = games.rules, games.move_list()
+    flips = rules.flips(games.own[rows], games.opp[rows], rules.bit[squares])
+    gains = np.zeros((len(games), rules.squares))
+    gains[rows, squares] = rules.count(flips) + rng.random(len(rows))
+    greediest: Array = gains.argmax(1)
+    return greediest
+
+
 def taken(samples: Samples, rows: Array | slice) -> Samples:
     return {name: column[rows] for name, column in samples.items()}
 
@@ -3062,6 +3071,7 @@ class LookaheadLearner(Learner):
 
     POLICY_WEIGHT = 0.08
     TARGET_TEMPERATURE = 0.035
+    GREEDY_EVERY = 16  # games
 
     def score(self, network: Network, games: Positions) -> Array:
         rows, squares = games.move_list()
@@ -3074,8 +3084,21 @@ class LookaheadLearner(Learner):
 
     def pick(self, games: Positions, scores: Array, rng: Rng) -> Array:
         squares = sample_squares(softmax(scores, self.settings.temperature), rng)
+        if (greedy := self._plays_greedily(games)).any():
+            squares[greedy] = greediest_squares(games[greedy], rng)
         opening = self.rules.squares - 4 - games.empties() < self.rules.size
         return sometimes_random(games, squares, 0.5 * opening, rng)
+
+    def _plays_greedily(self, games: Positions) -> Array:
+        """Self-play learns to keep few discs, and alone never meets the danger in that: a wipe-out.
+
+        So in a few games, one side grabs discs through the first half, as beginners do.
+        """
+        empties = games.empties()
+        group, place = np.divmod(np.arange(1, len(games) + 1), self.GREEDY_EVERY)
+        its_turn = (group + empties) % 2 == 0
+        greedy: Array = (place == 0) & its_turn & (2 * empties > self.rules.squares)
+        return greedy
 
     def samples(self, network: Network, stretch: Stretch) -> Samples:
         best, played = stretch.scores.max(2), stretch.at_played(stretch.scores)
@@ -4675,7 +4698,7 @@ def add_network_flags(parser: Parser) -> None:
 
 def add_machine_flags(parser: Parser) -> None:
     parser.flag("--device", "where the network runs", "auto", choices=DEVICES)
-    parser.number("--threads", "most CPU cores to use (default: all allowed)", None, 1, 1024)
+    parser.number("--threads", "most cores (default: all for train, else 1)", None, 1, 1024)
 
 
 def add_agent_flags(parser: Parser, default: str | None = "mcts") -> None:

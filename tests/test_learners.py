@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import DRAW_4X4, WHITE_PASSES_4X4, untrained
+from support import DRAW_4X4, WHITE_PASSES_4X4, random_game, untrained
 
 import reversi_rl as rl
 from reversi_rl import Board, load_agent, play_match
@@ -50,6 +50,22 @@ def test_lookahead_targets_carry_the_result_back_across_passes():
     regret = scores.max(1) - scores[np.arange(len(TURNS)), played]
     for_black = rl.outcome_value(np.array(10), 16) + np.cumsum((BLACKS * regret)[::-1])[::-1]
     assert samples["value"] == pytest.approx(BLACKS * for_black, abs=1e-5)
+
+
+def test_in_a_few_games_one_side_grabs_discs():
+    """Without them, `greedy` wipes a trained policy out in a quarter of its games."""
+    settings = rl.Settings(width=8)
+    learner = rl.LookaheadLearner(settings, settings.new_network())
+    grabbing = []
+    for empties in (45, 44, 20):
+        board = random_game(8, 0, empties)
+        gains = {board._square(move): len(board.flips(move)) for move in board.legal_moves()}
+        games, scores = rl.positions_of([board] * 32), np.full((32, 64), rl.ILLEGAL, np.float32)
+        scores[:, frugal := min(gains, key=gains.get)] = 0
+        squares = learner.pick(games, scores, np.random.default_rng(0))
+        grabbing.append(np.flatnonzero(squares != frugal).tolist())
+        assert all(gains[square] == max(gains.values()) for square in squares[grabbing[-1]])
+    assert grabbing == [[15], [31], []]
 
 
 def test_pg_returns_belong_to_who_moved():

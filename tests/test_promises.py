@@ -78,7 +78,7 @@ def test_the_json_keys(cli, tiny):
     require("number color move best loss exact black_lead", review["moves"][0])
     require("move score exact", review["ranking"][0])
     metrics = "episodes seconds score score_ci games mean_margin opponent eval_seconds value_loss"
-    require(f"{metrics} policy_loss settings", metrics_of(tiny)[0])
+    require(f"{metrics} policy_loss settings", metrics_of(tiny)[-1])
     state = rl.Table(4, None, print).state(None, None)
     require("game ply size turn moves legal black white winner last", state)
 

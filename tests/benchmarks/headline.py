@@ -9,13 +9,16 @@ def training():
 
 def strength(name="default", games=200):
     for agent in ("mcts:120", "policy"):
+        report(f"{name}, {agent} against greedy", match(f"{name}.pt", agent, "greedy", games))
         report(f"{name}, {agent}, mean disc loss", disc_loss(f"{name}.pt", agent))
         report(f"{name}, {agent} against level 3", match(f"{name}.pt", agent, level(3), games))
 
 
 def baseline_training():
     """The same core-minutes, with none lost to sharing the work between cores."""
-    report("The usual recipe", train("baseline", "--algo pg --network conv --threads 1 --minutes 10"))
+    report(
+        "The usual recipe", train("baseline", "--algo pg --network conv --threads 1 --minutes 10")
+    )
 
 
 def baseline_strength():

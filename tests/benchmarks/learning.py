@@ -1,14 +1,18 @@
-"""Every rule, trunk and board size learns. Each run gets one core."""
+"""Every rule, trunk and board size learns. Each run gets one core at most."""
 
 import functools
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 from common import command, main, match, report, rl, train
 
 
 def rules_with(trunk):
-    for algo in rl.ALGORITHMS:
-        run = train(algo, f"--threads 1 --board-size 6 --minutes 3 --algo {algo} --network {trunk}")
+    """The three rules train at the same time, so each may get less than a core."""
+    flags = f"--threads 1 --board-size 6 --minutes 3 --network {trunk} --algo "
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda algo: train(algo, flags + algo), rl.ALGORITHMS))
+    for algo, run in zip(rl.ALGORITHMS, runs, strict=True):
         report(
             f"6x6 {algo} {trunk} ({run}) against random",
             match(f"{algo}.pt", "policy", "random", 1000),

@@ -11,6 +11,7 @@ def endgames():
 
 
 def policy():
+    report("policy against greedy", match(NETWORK, "policy", "greedy", 1000))
     report("policy against level 3", match(NETWORK, "policy", level(3), 200))
 
 

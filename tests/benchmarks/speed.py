@@ -165,7 +165,9 @@ def two_separate_runs():
 
 
 def cores():
-    rates = np.array([[games_a_second(1), games_a_second(2), two_separate_runs()] for _ in range(3)])
+    rates = np.array(
+        [[games_a_second(1), games_a_second(2), two_separate_runs()] for _ in range(3)]
+    )
     report("Training games a second, one core", mean_and_interval(rates[:, 0], 0))
     report("Two cores against one", mean_and_interval(rates[:, 1] / rates[:, 0]))
     report("Two separate runs against one", mean_and_interval(rates[:, 2] / rates[:, 0]))
