@@ -713,8 +713,8 @@ class Board:
         except ReversiError as error:
             raise ReversiError(f"move {self._move_number()}: {error}") from None
 
-    def _replay(self, text: str) -> None:
-        ended = False
+    def _replay(self, text: str, ended: bool = False) -> bool:
+        """Play the moves in `text`, and return whether a result has ended the record."""
         for token in MOVE_TOKEN.finditer(plain(text)):
             kind = token.lastgroup
             if kind == "move" and not ended:
@@ -724,6 +724,7 @@ class Board:
             elif kind != "filler" and (kind != "number" or int(token[0]) > len(self._plies) + 1):
                 problem = "comes after the result" if ended else "is not a move such as f5"
                 raise ReversiError(f"move {self._move_number()}: {quoted(token[0])} {problem}")
+        return ended
 
     def _origin(self) -> Board:
         return Board._at(self._rules, *self._start, self._black ^ (len(self._plies) % 2 == 1))
@@ -788,6 +789,15 @@ PGN_TOKEN = re.compile(
 START_TAGS = ("fen", "position", "startposition", "initialposition", "start", "setup")
 BOARD_STRING = re.compile(r"(?:[-.xo*bw](?!\d)|[\s/])*+")
 SQUARE_LIKE = re.compile(r"(?<![a-z]{2})[a-p]\d{1,2}(?!\d)|[a-p]\d{1,2}[a-p]\d")
+MOVES_LIKE = re.compile(r"[\W\d]*+(?:(?:pass|pa|ps|[a-z] ?\d)[\W\d]*+)++")  # typos included
+
+
+class ReplayError(ReversiError):
+    """A bad move, and how far the reading had come: the line, and the plies played on it."""
+
+    def __init__(self, message: str, reached: tuple[int, int]) -> None:
+        super().__init__(message)
+        self.reached = reached
 
 
 @dataclass
@@ -801,13 +811,18 @@ class Record:
     players: tuple[str, str] = ("", "")
 
     def replayed(self, number: int) -> Board:
-        line = self.line
+        line, board, earlier, ended = self.line, Board(), 0, False
         try:
             board = Board(self.size) if self.start is None else Board.from_string(self.start)
             for line, text, color in self.moves:  # noqa: B007 - the error below names the line
-                board._record(text, color) if color else board._replay(text)
+                earlier = len(board._plies)
+                if color:
+                    board._record(text, color)
+                else:
+                    ended = board._replay(text, ended)
         except ReversiError as error:
-            raise ReversiError(f"line {line}, " * (line > 0) + f"game {number}, {error}") from None
+            where = f"line {line}, " * (line > 0) + f"game {number}"
+            raise ReplayError(f"{where}, {error}", (line, len(board._plies) - earlier)) from None
         board._players = printable(self.players[0], 80), printable(self.players[1], 80)
         board._past.clear()  # keeps a large archive small
         return board
@@ -853,12 +868,14 @@ def leading_cells(line: str) -> str:
     """The board string, or the row of one, with which a line starts."""
     cells = BOARD_STRING.match(line)
     marks = "".join(cells[0].split()) if cells else ""
-    return cells[0] if cells and len(marks) >= MIN_SIZE and marks.strip("-.") else ""
+    if not cells or (len(marks) < MIN_SIZE**2 and re.search("[a-z]", line[cells.end() :])):
+        return ""  # words such as "Bobby" start like a row
+    return cells[0] if len(marks) >= MIN_SIZE and marks.strip("-.") else ""
 
 
 def is_title(line: str) -> bool:
     """Whether a line can hold no part of a game, so that skipping it loses nothing."""
-    if SQUARE_LIKE.search(line) or line in PASS_WORDS or line in ("x", "o", "b", "w", "*"):
+    if SQUARE_LIKE.search(line) or MOVES_LIKE.fullmatch(line) or line in ("--", *"xobw*"):
         return False
     mostly_cells = sum(map(line.count, "xo-.")) > max(12, 0.8 * len(line)) and "o" in line
     return not mostly_cells and (not leading_cells(line) or not line.strip("*-. "))
@@ -875,7 +892,9 @@ def typed_record(number: int, line: str, size: int) -> Record:
     if colon and re.search("[a-z]{2}", label) and is_title(label):
         line = rest
     if cells := leading_cells(line):
-        moves = line[len(cells) :].partition(";")[0]  # OBF's scores follow the semicolon
+        moves, _, rest = line[len(cells) :].partition(";")
+        if ":" not in rest and MOVES_LIKE.fullmatch(rest):  # else OBF's scores, or a remark
+            moves += f" {rest}"
         return Record(number, size, cells, [(number, moves, None)])
     return Record(number, size, None, [(number, line, None)])
 
@@ -1009,7 +1028,8 @@ def wthor_records(data: bytes) -> Iterator[Record]:
     require_few_games(games)
     names = [f"{chr(96 + (code % 10 or 26))}{code // 10}" for code in range(256)]
     for *_, codes in WTHOR_GAME.iter_unpack(data[WTHOR_HEADER.size :]):
-        yield Record(0, 8, None, [(0, "".join(names[code] for code in codes.rstrip(b"\0")), None)])
+        moves = "".join(names[code] for code in codes.partition(b"\0")[0])
+        yield Record(0, 8, None, [(0, moves, None)])
 
 
 def replayed(records: Iterable[Record]) -> list[Board]:
@@ -1024,18 +1044,18 @@ def text_games(text: str, size: int) -> list[Board]:
     if GGF_START.search(text):
         require_few_games(text.count("(;"))
         return replayed(ggf_records(text))
-    if tag := re.search(PGN_TAG, text):
-        require_few_games(text.count(tag[0].partition(" ")[0] + " "))
+    if tag := re.search(r"(?m)^[^#\n\[]*+" + PGN_TAG, text):
+        require_few_games(text.count(f"[{tag['tag']} "))
         return replayed(pgn_records(text, size))
     starts = re.finditer(r"(?im)^(?:1\. ?)?[a-p]\d", text)
     require_few_games(sum(1 for _ in itertools.islice(starts, MAX_FILE_GAMES + 1)))
     try:
         return replayed(line_records(text, size))
-    except ReversiError as error:
+    except ReplayError as by_lines:
         try:
             return replayed(paragraph_records(text, size))
-        except ReversiError:
-            raise error from None
+        except ReplayError as by_paragraphs:
+            raise max(by_lines, by_paragraphs, key=lambda error: error.reached) from None
 
 
 def parse_games(data: bytes, source: str, size: int) -> list[Board]:
@@ -2268,7 +2288,7 @@ class Settings:
             if item.name in self.FIXED and new != old:
                 raise ReversiError(
                     f"this run has {flag} {old}, not {new}; drop the flag, "
-                    "name another --checkpoint, or start afresh with --overwrite"
+                    "name another --checkpoint, or start afresh with train --overwrite"
                 )
             if item.metadata.get("algo") not in (None, "", self.algo):
                 raise ReversiError(f"{flag} is for --algo {item.metadata['algo']}, not {self.algo}")
@@ -2328,6 +2348,9 @@ class Checkpoint(NamedTuple):
         network.load_state_dict(content["weights"])
         if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
             raise ReversiError("its weights are not finite")
+        outputs = network.predict(Positions.start(network.rules, 1))
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise ReversiError("its weights are so large that its answers are not finite")
         return cls(settings, network, content["training"])
 
 
@@ -2735,14 +2758,17 @@ class Match:
         """`on_move` gets the number of games played so far, with fractions for running ones."""
         at_once = min(agent._side_by_side for agent in self.agents)
         while (left := games - len(self.games)) > 0:
-            self._play_together(list(itertools.islice(self._starts, min(left, at_once))), on_move)
+            wave = list(itertools.islice(self._starts, min(left, at_once)))
+            try:
+                self._play_together(wave, on_move)
+            finally:
+                self._record([(board, color) for board, color in wave if board.is_over()])
         return self.result()
 
     def _play_together(
         self, running: list[tuple[Board, str]], on_move: Callable[[float], object]
     ) -> None:
         """Games go in whole waves, so that a short match is not biased towards short games."""
-        names = [agent.name for agent in self.agents]
         while not all(board.is_over() for board, _ in running):
             for agent, first in zip(self.agents, (True, False), strict=True):
                 waiting = [b for b, color in running if (b.turn == color) == first and b._moves()]
@@ -2752,7 +2778,10 @@ class Match:
                 board._pass_if_forced()
             filled = sum(1 - board._empties() / board._rules.squares for board, _ in running)
             on_move(len(self.games) + filled)
-        for board, color in running:
+
+    def _record(self, finished: list[tuple[Board, str]]) -> None:
+        names = [agent.name for agent in self.agents]
+        for board, color in finished:
             board._players = names[color != "black"], names[color == "black"]
             board._past.clear()
             self.games.append(board)
@@ -3278,6 +3307,9 @@ class Progress:
     finished: bool = True
     evaluated_at: int = 0  # episodes at the latest evaluation
 
+    def budget(self) -> tuple[float | None, int | None]:
+        return self.budget_minutes, self.budget_episodes
+
     def fraction(self) -> float:
         by_time = (self.seconds - self.first_second) / (60 * (self.budget_minutes or math.inf))
         by_games = (self.episodes - self.first_episode) / (self.budget_episodes or math.inf)
@@ -3288,14 +3320,15 @@ class Progress:
 
     def begin(self, minutes: float | None, episodes: int | None) -> str:
         """Take up the unfinished budget, or else a new one, and say which."""
-        if not self.finished and (minutes or episodes):
+        played, state = counted(self.episodes, "game"), "a finished run"
+        changed = (minutes, episodes) not in ((None, None), self.budget())
+        if changed and not self.finished:
             self.budget_minutes, self.budget_episodes = minutes, episodes
-            self.finished = self.fraction() >= 1
-        played = counted(self.episodes, "game")
+            self.finished, state = self.fraction() >= 1, "a run that is past this budget"
         if not self.finished:
             what = f"Finishing an unfinished run ({played}, {self.fraction():.0%} done)"
         else:
-            what = f"Training a finished run ({played}) for one more budget"
+            what = f"Training {state} ({played}) for one more budget"
             what = what if self.episodes else "Starting a new run"
             self.budget_minutes = minutes or (None if episodes else DEFAULT_MINUTES)
             self.budget_episodes, self.finished = episodes, False
@@ -3362,14 +3395,17 @@ class RunFiles:
     """A checkpoint and the metrics beside it. A lock on the metrics keeps other trainers out."""
 
     def __init__(self, checkpoint: Path) -> None:
-        if checkpoint.resolve() in map(shipped_checkpoint, range(MIN_SIZE, MAX_SIZE + 1)):
+        # By name, since an installed copy may be run inside a clone.
+        if re.fullmatch(r"pretrained_\d+x\d+\.pt", checkpoint.resolve().name):
             raise ReversiError(
                 f"{checkpoint} is for a shipped network; use it as --init-checkpoint"
             )
         if checkpoint.suffix == ".jsonl":
             raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
         require_writable(checkpoint)
-        self.checkpoint, self.metrics = checkpoint, checkpoint.with_suffix(".jsonl")
+        # In a name like lr0.01, the digits are no suffix.
+        stem = checkpoint.stem if checkpoint.suffix[1:2].isalpha() else checkpoint.name
+        self.checkpoint, self.metrics = checkpoint, checkpoint.with_name(f"{stem}.jsonl")
         try:
             self._file = self.metrics.open("a+b", buffering=0)
         except OSError as error:
@@ -3385,22 +3421,32 @@ class RunFiles:
     ) -> Run:
         """The run on disk with the `given` settings, or a new one. A new one is saved at once."""
         if self.checkpoint.exists() and not overwrite:
-            way_out = "name another --checkpoint, or replace it with --overwrite"
+            way_out = "name another --checkpoint, or replace it with train --overwrite"
             saved = load_checkpoint(self.checkpoint, way_out)
             if init and not saved.settings.warm_start:
                 raise ReversiError(f"{self.checkpoint} already holds a run; {way_out}")
+            if init:
+                notice(f"{self.checkpoint} has had its warm start, so {init} is not read.")
             saved = saved._replace(settings=saved.settings.continued(given))
             with reading_checkpoint(self.checkpoint, way_out):
                 run = Run(saved, device)
+            if not saved.training:
+                notice(f"{self.checkpoint} holds only weights; the run starts from them.")
+                self._set_metrics_aside()
         else:
             run = Run(new_checkpoint(given, init), device)
-            self._file.seek(0)
-            if not overwrite and (orphaned := self._file.read()):
-                write_atomically(kept := self.metrics.with_suffix(".jsonl.old"), orphaned)
-                notice(f"Metrics without a checkpoint were moved to {kept}.")
+            if not overwrite:
+                self._set_metrics_aside()
             self.save(run)
-        self._drop_metrics_after(run.progress.episodes)
+        self._drop_metrics_after(run.progress.evaluated_at)
         return run
+
+    def _set_metrics_aside(self) -> None:
+        self._file.seek(0)
+        if metrics := self._file.read():
+            names = (Path(f"{self.metrics}.old{number or ''}") for number in itertools.count())
+            write_atomically(kept := next(name for name in names if not name.exists()), metrics)
+            notice(f"The metrics of an earlier run were moved to {kept}.")
 
     def _drop_metrics_after(self, episodes: int) -> None:
         """A kill can leave a torn line, or lines from beyond the last save."""
@@ -3643,7 +3689,8 @@ class Trainer:
             line = {"episodes": progress.episodes, "seconds": round(progress.seconds, 2)}
             line |= self.examiner.examine(heed_stop)
             line |= {name: round(loss, 5) for name, loss in self.losses.items()}
-            self.files.append({**line, "settings": dataclasses.asdict(self.run.settings)})
+            settings = {**dataclasses.asdict(self.run.settings), "budget": progress.budget()}
+            self.files.append({**line, "settings": settings})
             if not sys.stderr.isatty():
                 notice(f"{progress.fraction():4.0%} {self._status()}")
 
@@ -4538,6 +4585,7 @@ class Curve(NamedTuple):
 
     name: str
     settings: dict[str, Any]  # without the seed
+    seed: str
     lines: list[dict[str, Any]]
 
     def column(self, key: str) -> Array:
@@ -4557,19 +4605,20 @@ def read_curve(path: str) -> Curve:
                 lines.append({**numbers, "low": float(low), "high": float(high)})
                 if not all(map(math.isfinite, lines[-1].values())):
                     raise ValueError(row)
-                settings = {**line.get("settings", {"file": path}), "seed": None}
+                settings = {**line.get("settings", {"file": path})}
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError, ReversiError):
         raise ReversiError(f"{path}: line {max(1, number)} is not a line of metrics") from None
     if not lines:
         raise ReversiError(f"{path} holds no metrics yet; 'train' writes them")
-    return Curve(Path(path).stem, settings, lines)
+    return Curve(Path(path).stem, settings, str(settings.pop("seed", "")), lines)
 
 
 def curve_groups(curves: Sequence[Curve]) -> list[tuple[str, list[Curve]]]:
     """Runs that differ only in seed, with a label that names what sets each group apart."""
-    groups: dict[str, list[Curve]] = {}
-    for curve in curves:
-        groups.setdefault(json.dumps(curve.settings, sort_keys=True), []).append(curve)
+    groups: dict[tuple[str, int], list[Curve]] = {}
+    for index, curve in enumerate(curves):
+        repeats = sum((c.settings, c.seed) == (curve.settings, curve.seed) for c in curves[:index])
+        groups.setdefault((json.dumps(curve.settings, sort_keys=True), repeats), []).append(curve)
     keys = dict.fromkeys(key for curve in curves for key in curve.settings)
     differing = [key for key in keys if len({str(c.settings.get(key)) for c in curves}) > 1]
     labelled = []
@@ -4601,7 +4650,7 @@ def draw_curves(scores: Any, losses: Any, curves: Sequence[Curve], against: str)
     groups, handles = curve_groups(curves), []
     for index, (_, group) in enumerate(groups):
         marks = [curve.column(across) for curve in group]
-        # The stretch that all runs cover, or its midpoint if they do not overlap.
+        # The stretch that all runs cover, or the earliest end if they do not overlap.
         first, last = max(xs.min() for xs in marks), min(xs.max() for xs in marks)
         xs, color = np.unique(np.clip(np.concatenate(marks), first, last)), f"C{index}"
         runs = {
@@ -4752,18 +4801,25 @@ def typed_size(args: Arguments) -> int:
 
 def input_games(args: Arguments) -> list[Board]:
     """INPUT is a file, - for standard input, or the text itself."""
-    text = args.input
-    if text == "-" or os.path.exists(text) or re.search(r"\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text):
-        return read_games(text, typed_size(args))
-    if plain(text) in ("", "start"):
-        return [Board(typed_size(args))]
-    return parse_games(os.fsencode(text), quoted(text.strip()), typed_size(args))
+    text, size = args.input, typed_size(args)
+    if text == "-" or os.path.exists(text):
+        return read_games(text, size)
+    if plain(text) == "start":
+        return [Board(size)]
+    try:
+        return parse_games(os.fsencode(text), quoted(text.strip()), size)
+    except ReversiError:
+        if re.search(r"\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text):  # it was meant as a file's name
+            return read_games(text, size)
+        raise
 
 
 def output_path(name: str, *inputs: str | None) -> Path:
     if any(other and os.path.realpath(other) == os.path.realpath(name) for other in inputs):
         raise ReversiError(f"{name} is also an input; name another file to write")
     require_writable(Path(name))
+    if zipfile.is_zipfile(name):
+        raise ReversiError(f"{name} holds a checkpoint or an archive; name another file to write")
     return Path(name)
 
 
@@ -4898,6 +4954,8 @@ def report_match(args: Arguments, match: Match, archive: Path | None) -> None:
         if match.games:
             agent, opponent = (player.name for player in match.agents)
             result, size = match.result(), match.games[0].size
+            if 2 * result.distinct_games < result.games:
+                notice("Most games repeat another, so the interval says less than it seems to.")
             if args.json:
                 print_json({**dataclasses.asdict(result), "agent": agent, "opponent": opponent})
             else:
@@ -4998,7 +5056,7 @@ def analyze_command(args: Arguments) -> None:
 def reviewer(args: Arguments, games: Sequence[Board]) -> Agent:
     """It rates the positions after each move, which have one empty square fewer."""
     source, empties = network_source(args, require_one_size(args, games)), args.exact_empties
-    if all(game._origin()._empties() <= empties for game in games):
+    if args.agent == "mcts" and all(game._origin()._empties() <= empties for game in games):
         return SearchAgent(MAX_SIZE**2, mobility_and_corners)  # needs no network
     options = dataclasses.replace(agent_options(args), exact_empties=0)
     return EndgameAgent(build_agent(args.agent, source, options), empties - 1)
@@ -5041,7 +5099,8 @@ def solve_command(args: Arguments) -> None:
     if args.tree and args.json:
         raise ReversiError("--tree draws text; use it without --json")
     boards = input_games(args)
-    size = require_one_size(args, boards) if args.evaluator == "network" else None
+    one_size = args.board_size or args.evaluator == "network"
+    size = require_one_size(args, boards) if one_size else None
     evaluator = build_evaluator(args.evaluator, network_source(args, size))
     prune, limit = not args.no_prune, MAX_TREE_LINES if args.tree else MAX_SEARCH_NODES
     advice = "give a lower --depth" if args.depth else "give a --depth, or a later position"
@@ -5196,7 +5255,9 @@ def bot_command(args: Arguments) -> None:
 def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
     path = Path(args.checkpoint or f"checkpoints/bot_{args.color}_{size}x{size}.pt")
     given = {**given_settings(args), "board_size": size}
-    if not path.exists():
+    if path.exists():
+        NetworkSource(path, size, announce=lambda _: None)  # refuses another board size
+    else:
         given["seed"] = COLORS.index(args.color)  # two new bots should not be twins
     with contextlib.closing(RunFiles(path)) as files:
         run = files.open_run(given, choose_device(args.device), overwrite=False)
@@ -5240,7 +5301,7 @@ def build_parser() -> Parser:
 def run_command(argv: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     # A board string may start with dashes; a space in front keeps it from being read as a flag.
-    words = [" " + w if re.match(r"-[-.xXoO*bBwW]{15}", w) else w for w in argv]
+    words = [" " + w if re.match(r"-[-.xXoO*bBwW/]{15}", w) else w for w in argv]
     try:
         args = build_parser().parse_args(words)
         if "threads" in args:

@@ -47,6 +47,9 @@ DAMAGE = {
     "foreign": lambda data: saved({"model": torch.zeros(3)}),
     "code": lambda data: saved(RunsCode()),
     "nan": lambda data: edited(data, lambda c: c["weights"]["gate.bias"].fill_(math.nan)),
+    "overflowing": lambda data: edited(
+        data, lambda c: [w.mul_(1e20) for w in c["weights"].values()]
+    ),
     "newer": lambda data: edited(data, lambda c: c.update(format=2)),
     "absurd width": lambda data: edited(data, lambda c: c["settings"].update(width=10**9)),
     "absurd entry": claiming_gigabytes,

@@ -55,3 +55,14 @@ def test_help_shows_defaults_and_an_example_that_parses(capsys, command):
     assert "(default:" in text
     example = re.search(rf"example: .*? ({command}\b.*)", text)[1]
     assert rl.build_parser().parse_args(rl.shlex.split(example)).command == rl.COMMANDS[command][1]
+
+
+@pytest.mark.parametrize("text", [".....OX..XO....OX", "----/-OX-/-XO-/---O/X"])
+def test_a_board_string_is_taken_for_neither_a_file_nor_a_flag(cli, text):
+    assert cli.json(["solve", text]) == cli.json(["solve", "-----OX--XO----O X"])
+    assert "4 and 8" in cli.error(["solve", text, "--board-size", "8"])
+    assert "not an agent" in cli.error(["analyze", text, "--agent", "nonsense"])
+
+
+def test_empty_input_is_not_the_start_position(cli):
+    assert "no game found" in cli.error(["solve", "", "--depth", "1"])

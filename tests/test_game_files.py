@@ -77,10 +77,20 @@ def test_wthor():
         "f5 d6 c3\nd3 c4 f4\n",
         "Game one: f5d6c3d3c4f4  # the tiger\n",
         '"f5d6c3d3c4f4"\n',
+        "Bob Brown vs Alice\nBobby - Ann\n**** Final ****\nf5d6c3d3c4f4\n",
+        '# see [Event "x"]\nf5d6c3d3c4f4\n',
     ],
 )
 def test_one_game_as_people_lay_it_out(text):
     assert transcripts(text) == ["f5d6c3d3c4f4"]
+
+
+def test_a_line_that_starts_with_a_pass_is_no_title():
+    assert transcripts(f"{BLACK_PASSES}\nPAe3\n") == [GAMES[0]]
+
+
+def test_a_zero_ends_a_wthor_game():
+    assert transcripts(wthor(["f5d6"])[:-1] + bytes([33])) == ["f5d6"]
 
 
 def test_a_start_position_is_honoured():
@@ -89,6 +99,7 @@ def test_a_start_position_is_honoured():
         f'[FEN "{start.to_string()}"]\n1. c3\n',
         f"(;GM[Othello]TY[8]BO[8 {start.to_string().replace('X', '*')}]B[c3];)",
         f"{start.to_string()} c3",
+        f"{start.to_string()}; c3",
     ):
         assert read(text) == [start.after("c3")]
 
@@ -100,6 +111,11 @@ def test_a_start_position_is_honoured():
         (PGN.replace("g5 d6", "g5 a1"), "line 10, game 2, move 6: a1"),
         (GGF.replace("W[f6]", "W[a1]"), "line 2, game 2, move 4: a1"),
         (GGF.replace("W[f6]", "B[f6]"), "move 4: f6 is out of turn"),
+        ("f5d6c3d3c4f4\nf6f3e6a1", "line 2, game 1, move 10: a1"),
+        ("1. f5 d6\n2. s3", "move 3: 's3'"),
+        ("1. f5 d6\n2. pass", "move 3: Black has a move"),
+        ("Game 1\nf5d6\nGame 2\nF 5 F 6", "line 4"),
+        ('[Event "x"]\n1. f5 d6 *\n\n1. c4 *', "comes after the result"),
         (wthor(["f5", "f5d6c3a1"]), "game 2, move 4: a1"),
         (wthor(GAMES)[:-1], "promises 2 games"),
         (GGF[:-20], "cut short"),

@@ -105,3 +105,28 @@ def test_scores_on_solved_positions(cli, monkeypatch, listed):
     monkeypatch.setattr(rl.RandomAgent, "_candidates", lambda *_: [board._square("d1")])
     (worst,) = cli.json("eval --agent random --positions solved.obf")
     assert worst == {"positions": 1, "best_move_rate": 0, "mean_disc_loss": 14}
+
+
+def test_saved_games_never_replace_a_network(cli, tiny):
+    Path("network").write_bytes(tiny.read_bytes())
+    assert "holds a checkpoint" in cli.error(f"{QUICK} --save-games network")
+    assert Path("network").read_bytes() == tiny.read_bytes()
+
+
+def test_ctrl_c_keeps_the_finished_games_of_a_wave(cli, monkeypatch):
+    play_together = rl.Match._play_together
+
+    def cut_off(match, wave, on_move):
+        play_together(match, wave[:3], on_move)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(rl.Match, "_play_together", cut_off)
+    assert "Games        3 " in cli(f"{QUICK} --games 30 --save-games cut.pgn", status=130)
+    assert [game.is_over() for game in read_games("cut.pgn")] == [True] * 3
+
+
+def test_repeated_games_get_a_notice(cli):
+    cli(f"{QUICK} --games 8")
+    assert "repeat" not in cli.err
+    cli(f"{QUICK} --games 40 --board-size 4")
+    assert "repeat" in cli.err

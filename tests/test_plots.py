@@ -33,6 +33,11 @@ def test_seeds_become_a_mean_with_a_band():
     assert [(round(band.min()), round(band.max())) for band in bands] == [(20, 80), (40, 60)]
 
 
+def test_runs_of_one_seed_are_not_merged():
+    names = [metrics("short", [0.2], seed=0), metrics("long", [0.2, 0.4], seed=0)]
+    assert [label for label, _ in rl.curve_groups(list(map(rl.read_curve, names)))] == names
+
+
 def test_a_real_run_and_a_name_that_looks_like_markup(cli, tiny):
     need_module("matplotlib")
     torn = tiny.with_suffix(".jsonl").read_text() + '{"episodes": 5'

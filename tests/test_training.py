@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import TINY, episodes_of, metrics_of, same_weights
+from support import TINY, episodes_of, metrics_of, same_weights, untrained
 
 import reversi_rl as rl
 
@@ -108,10 +108,46 @@ def test_metrics_beyond_the_checkpoint_are_dropped(cli):
     assert all("score" in line for line in metrics_of("run.pt"))
 
 
-def test_metrics_without_a_checkpoint_are_kept(cli):
+@pytest.mark.parametrize("step", ["Examiner.examine", "Trainer._save"])
+def test_a_run_cut_off_at_its_very_end_gets_no_second_budget(cli, monkeypatch, step):
+    """During the closing match, and between its line of metrics and the last save."""
+    line = f"train {TINY} --episodes 50 --eval-every 1000 --checkpoint"
+    cli(f"{line} whole.pt")
+    kind, name = step.split(".")
+    method = getattr(getattr(rl, kind), name)
+
+    def cut_off(self, *args):
+        if kind == "Examiner" or self.run.progress.finished:
+            raise KeyboardInterrupt
+        return method(self, *args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(getattr(rl, kind), name, cut_off)
+        cli(f"{line} run.pt", status=130)
+    cli(f"{line} run.pt")
+    assert same_weights("run.pt", "whole.pt")
+    assert [line["episodes"] for line in metrics_of("run.pt")] == [episodes_of("whole.pt")]
+
+
+def test_the_metrics_of_earlier_runs_are_kept(cli):
     Path("run.jsonl").write_text("an earlier run\n")
     cli(f"{TRAIN} --episodes 20")
+    second = Path("run.jsonl").read_text()
+    untrained(Path("run.pt"), board_size=4, width=8)
+    cli(f"{TRAIN} --episodes 20")
     assert Path("run.jsonl.old").read_text() == "an earlier run\n"
+    assert Path("run.jsonl.old1").read_text() == second
+
+
+def test_digits_after_a_dot_are_no_suffix(cli):
+    cli(f"train {TINY} --episodes 1 --checkpoint lr0.01")
+    assert sorted(os.listdir()) == ["lr0.01", "lr0.01.jsonl"]
+
+
+def test_a_warm_start_that_is_not_repeated_says_so(cli, tiny):
+    cli(f"{TRAIN} --episodes 1 --init-checkpoint {tiny}")
+    cli(f"{TRAIN} --episodes 1 --init-checkpoint other.pt")
+    assert "other.pt is not read" in cli.err
 
 
 @pytest.mark.parametrize("path", ["file/run.pt", "folder", "run.jsonl", "x" * 300 + ".pt"], ids=len)
@@ -122,8 +158,9 @@ def test_an_unwritable_path_is_refused(cli, path):
 
 
 def test_a_shipped_network_is_never_overwritten(cli):
-    error = cli.error(f"train --overwrite --episodes 1 --checkpoint {rl.shipped_checkpoint(7)}")
-    assert "--init-checkpoint" in error
+    for path in (rl.shipped_checkpoint(7), "another_clone/checkpoints/pretrained_8x8.pt"):
+        error = cli.error(f"train --overwrite --episodes 1 --checkpoint {path}")
+        assert "--init-checkpoint" in error
 
 
 @pytest.mark.slow
