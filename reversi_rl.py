@@ -1642,11 +1642,11 @@ class Forest:
     `total` sums the values that came through a node, for the player who moved into it.
     """
 
-    EXPLORATION = 0.45
+    EXPLORATION = 0.8
     PATIENCE = 0.04  # how far below the best score a queued walker will still go
-    DOUBT = 0.3  # taken off a move's mean, over the root of its visits, for the final choice
+    DOUBT = 0.1  # taken off a move's value, over the root of its visits, for the final choice
     PRIOR_POWER = 0.5  # flattens the policy, which is surer of itself than it should be
-    UNVISITED_PENALTY = 0.07
+    UNVISITED_PENALTY = 0.02
 
     def __init__(self, oracle: Oracle, roots: Positions) -> None:
         self.oracle, self.rules, self.roots = oracle, roots.rules, np.arange(len(roots))
@@ -1767,12 +1767,30 @@ class Forest:
             if time.monotonic() > deadline or self.size > MAX_FOREST_NODES:
                 break
 
+    def _minimax_values(self) -> Array:
+        """Each node's mean, had all its later visits gone to its best child.
+
+        Means steer the search well, but they also average in every poor move that was tried.
+        """
+        values, levels, nodes = self.total / np.maximum(self.visits, 1), [], self.roots
+        while len(nodes):
+            children, padding = self._children_of(nodes)
+            tried = ~padding & (self.visits[children] > 0)
+            levels.append((nodes, children, tried))
+            below = children[tried]
+            nodes = below[(self.children[below] > 0) & (self.visits[below] > 1)]
+        for nodes, children, tried in reversed(levels):
+            best = np.where(tried, values[children], -np.inf).max(1)
+            later, visits = (self.total[children] * tried).sum(1), self.visits[nodes]
+            values[nodes] += self.sign[nodes] * ((visits - 1) * best - later) / visits
+        return values
+
     def best_moves(self) -> tuple[Array, Array]:
-        """The square of each root that is surest to be good, and its mean value."""
+        """The square of each root that is surest to be good, and its value."""
         children, _ = self._children_of(self.roots)
-        means = self.total[children] / np.maximum(self.visits[children], 1)
-        slots = (means - self.DOUBT / np.sqrt(self.visits[children] + 1e-9)).argmax(1)
-        return self.square[children[self.roots, slots]], means[self.roots, slots]
+        values = self._minimax_values()[children]
+        slots = (values - self.DOUBT / np.sqrt(self.visits[children] + 1e-9)).argmax(1)
+        return self.square[children[self.roots, slots]], values[self.roots, slots]
 
 
 def opinions_from(rules: Rules, squares: Array, values: Array) -> list[Opinion]:
@@ -3550,7 +3568,8 @@ class Team:
 class Examiner:
     """Plays the policy against a fixed opponent as training goes on, within a share of the time."""
 
-    TIME_SHARE = 0.08  # leaves room below a tenth for a match that runs longer than the last
+    # A match that overruns must neither pass a tenth nor starve the closing one.
+    TIME_SHARE, CLOSING_SHARE = 0.07, 0.09
     FEWEST_GAMES, MOST_GAMES = 20, 100
 
     def __init__(self, run: Run, every: int | None, games: int | None) -> None:
@@ -3563,7 +3582,8 @@ class Examiner:
         self._tenths = int(10 * run.progress.fraction())
 
     def _affordable(self) -> int:
-        seconds = self.TIME_SHARE * (self.run.progress.seconds - self._began) - self._spent
+        share = self.TIME_SHARE if self.run.progress.fraction() < 1 else self.CLOSING_SHARE
+        seconds = share * (self.run.progress.seconds - self._began) - self._spent
         return 2 * int(seconds / self._game_seconds / 2)
 
     def due(self) -> bool:

@@ -43,6 +43,15 @@ def test_search_alone_finds_won_endgames(together):
         assert rl.Search(board.after(board._name(opinion.square))).run().score < 0
 
 
+def test_the_final_values_are_nearer_the_truth_than_the_means():
+    boards = playable(4, 4, 20)
+    exact = rl.outcome_value(np.array([rl.Search(board).run().score for board in boards]), 16)
+    forest = rl.Forest(Clueless(), rl.positions_of(boards))
+    forest.grow(400, 1)
+    means = forest.total[forest.roots] / forest.visits[forest.roots]
+    assert np.median(abs(forest.best_moves()[1] - exact)) < np.median(abs(means - exact)) / 3
+
+
 @pytest.mark.parametrize("leaves", [1, 7, 64])
 def test_every_simulation_is_counted_once(leaves):
     oracle, boards = Clueless(), playable(6, 20, 5) + playable(6, 3, 5)

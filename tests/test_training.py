@@ -70,7 +70,7 @@ def test_the_seed_decides_the_weights_on_one_core_or_two(cli):
 
 
 def test_evaluation_keeps_to_a_tenth_of_the_time(cli, monkeypatch):
-    """On a made-up clock, where a round takes five seconds and a game of evaluation half of one."""
+    """On a made-up clock, where a round takes five seconds and a test game a quarter of one."""
     now, play, match = [0.0], rl.Run.play, rl.Match.play
 
     def taking(seconds, result):
@@ -79,7 +79,7 @@ def test_evaluation_keeps_to_a_tenth_of_the_time(cli, monkeypatch):
 
     monkeypatch.setattr(rl.time, "monotonic", lambda: now[0])
     monkeypatch.setattr(rl.Run, "play", lambda *args: taking(5, play(*args)))
-    monkeypatch.setattr(rl.Match, "play", lambda *args: taking(args[1] / 2, match(*args)))
+    monkeypatch.setattr(rl.Match, "play", lambda *args: taking(args[1] / 4, match(*args)))
     monkeypatch.setattr(rl, "SAVE_SECONDS", math.inf)
     cli("train --board-size 4 --width 8 --batch-size 2 --threads 1 --minutes 15 --checkpoint r.pt")
     lines = metrics_of("r.pt")
