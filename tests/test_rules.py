@@ -99,6 +99,13 @@ def test_batched_games_settle_passes_as_boards_do(size):
     assert passes
 
 
+@pytest.mark.parametrize("size", [4, 7, 8, 9, 16])
+def test_random_moves_reach_every_legal_square(size):
+    games = rl.positions_of([board := random_game(size, 1, size * size // 2)] * 1000)
+    found = set(games.random_moves(np.random.default_rng(0)).tolist())
+    assert found == set(rl.squares_of(board._moves()))
+
+
 def test_random_moves_are_equally_likely():
     squares = rl.Positions.start(rl.rules_for(8), 8000).random_moves(np.random.default_rng(0))
     found, counts = np.unique(squares, return_counts=True)

@@ -147,7 +147,7 @@ def search_strength():
     class OneLeaf(rl.MctsAgent):
         LEAVES_PER_CALL = 1
 
-    for name, budget, games in (("120 simulations", (120,), 200), ("20 ms", (0, 0.02), 60)):
+    for name, budget, games in (("120 simulations", (120,), 120), ("20 ms", (0, 0.02), 40)):
         result = rl.play_match(Single(network, 8, *budget), OneLeaf(network, 8, *budget), games)
         report(f"Many leaves against one at {name}, {games} games", score(vars(result)))
 
