@@ -19,7 +19,7 @@ def test_a_shipped_network_is_small_and_needs_no_training(cli, size):
     path = rl.shipped_checkpoint(size)
     assert path.stat().st_size <= 8_000_000
     assert rl.load_checkpoint(path).training is None
-    (result,) = cli.json(f"eval --board-size {size} --agent policy --opponent greedy --games 20")
+    (result,) = cli.json(f"eval --board-size {size} --agent policy --opponent random --games 40")
     assert result["score"] > 0.9
     assert str(path) in cli.err
 

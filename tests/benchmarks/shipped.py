@@ -19,8 +19,8 @@ def policy():
 
 
 def ladder():
-    for agent in ("greedy", "alphabeta:2", "alphabeta:4", "policy", "mcts:10", "mcts"):
-        report(f"{agent} against level 2", match(NETWORK, agent, level(2), 60, flags=""))
+    for agent in ("greedy", "alphabeta:1", "alphabeta:3", "policy", "mcts:10", "mcts"):
+        report(f"{agent} against level 2", match(NETWORK, agent, level(2), 40, flags=""))
 
 
 def small_board():
