@@ -122,7 +122,8 @@ def test_a_short_run_learns_to_beat_perfect_play_as_white(cli, tmp_path):
     assert not wins_as_white(load_agent("mcts:4", before, exact_empties=0), perfect)
 
 
-@pytest.mark.parametrize("trunk", ["pattern", pytest.param("conv", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("trunk", rl.TRUNKS)
 @pytest.mark.parametrize("algo", rl.ALGORITHMS)
 def test_each_rule_learns(cli, algo, trunk):
     flags = f"--algo {algo} --network {trunk} --width 16 --batch-size 64 --eval-games 2"
