@@ -1974,12 +1974,14 @@ class PatternTable(nn.Module):
         (rows, sums), self.last_lookup = self.last_lookup, None
         assert sums.grad is not None
         # Sorted by row, the sum of each row's gradients is one more lookup, which is fast.
-        keys = np.sort(rows.numpy().astype(np.int64) << 32 | np.arange(len(rows))[:, None], None)
-        read = keys >> 32
+        # Keys this short get a radix sort; NumPy's usual one is 4 times slower on some processors.
+        read = rows.numpy().ravel()
+        order = np.lexsort((read.astype(np.uint16), (read >> 16).astype(np.uint8)))
+        read = read.take(order)
         starts = np.flatnonzero(np.concatenate([[True], read[1:] != read[:-1]]))
         distinct, readers, offsets = (
             torch.from_numpy(part).to(sums.device)
-            for part in (read[starts], keys & 0xFFFFFFFF, starts)
+            for part in (read[starts].astype(np.int64), order // rows.shape[1], starts)
         )
         return distinct, functional.embedding_bag(readers, sums.grad, offsets, mode="sum")
 
