@@ -237,6 +237,9 @@ def squares_of(bits: int) -> list[int]:
     return squares
 
 
+NTH_BIT = np.array([(squares_of(byte) + [0] * 8)[:8] for byte in range(256)])  # [byte, n]
+
+
 class Rules:
     """The rules on one board size. The kernels take one position or a whole batch alike."""
 
@@ -261,7 +264,10 @@ class Rules:
         # A disc on a side column flips only vertically; leaving it out stops runs from wrapping.
         inner = self._west & self._east
         axes = (1, inner), (size - 1, inner), (size, self.full), (size + 1, inner)
-        self._axes = [(step, 2 * step, flippable) for step, flippable in axes]
+        self._axes = [
+            (step, 2 * step, flippable, sum(1 << step * far for far in lines[1:]))
+            for step, flippable in axes
+        ]
         # A batch takes all four axes in one pass: fewer, larger operations suit NumPy and threads.
         self._stacked_axes = [tuple(np.array(self._axes, self.dtype).T[..., None])]
         self._leaps = range((size - 3) // 2)  # a run grows by 1, by 1, then by 2 for each leap
@@ -280,7 +286,7 @@ class Rules:
     def moves(self, own: Bits, opp: Bits) -> Bits:
         """The squares where `own` can play."""
         moves, batch = 0, type(own) is not int
-        for step, leap, flippable in self._stacked_axes if batch else self._axes:
+        for step, leap, flippable, _ in self._stacked_axes if batch else self._axes:
             discs = opp & flippable
             up, down = discs & own << step, discs & own >> step
             up |= discs & up << step
@@ -296,22 +302,22 @@ class Rules:
     def flips(self, own: Bits, opp: Bits, move: Bits) -> Bits:
         """The discs that flip when `own` plays on the empty square `move`, a single bit."""
         flips, batch = 0, type(move) is not int  # one position can skip directions with no run
-        for step, leap, flippable in self._stacked_axes if batch else self._axes:
+        one_if_any: Callable[[Bits], Bits] = np.sign if batch else bool
+        for step, leap, flippable, ray_from_a1 in self._stacked_axes if batch else self._axes:
             discs = opp & flippable
-            run = discs & move << step
-            if batch or run:
-                run |= discs & run << step
-                pairs = discs & discs << step
-                for _ in self._leaps:
-                    run |= pairs & run << leap
-                flips |= run * (own & run << step != 0)
+            if batch or discs & move << step:
+                # Upwards, the square that ends the run is a lowest bit, which arithmetic finds.
+                ray = ray_from_a1 * move
+                stops = ray & ~discs
+                anchor = stops & -stops & own
+                flips |= ray & (anchor - one_if_any(anchor))
             run = discs & move >> step
             if batch or run:
                 run |= discs & run >> step
                 pairs = discs & discs >> step
                 for _ in self._leaps:
                     run |= pairs & run >> leap
-                flips |= run * (own & run >> step != 0)
+                flips |= run * one_if_any(own & run >> step)
         return np.bitwise_or.reduce(flips) if batch else flips
 
     def play(self, own: Bits, opp: Bits, move: Bits) -> tuple[Bits, Bits]:
@@ -396,7 +402,9 @@ class Positions:
         if len(boards[0]) < self.FEW:
             plain_ints = (bits.tolist() for bits in boards)
             return np.array(list(map(kernel, *plain_ints)), self.rules.dtype)
-        result: Array = kernel(*boards)
+        with np.errstate():  # which restores the buffer size
+            np.setbufsize(256)  # NumPy copies a broadcast operand whose rows fit in its buffer
+            result: Array = kernel(*boards)
         return result
 
     def pairs(self) -> list[tuple[int, int]]:
@@ -421,11 +429,16 @@ class Positions:
 
     def random_moves(self, rng: Rng) -> Array:
         """One legal square for each position, all equally likely."""
-        rules, moves = self.rules, self.moves.copy()
-        skip = (rng.random(len(self)) * rules.count(moves)).astype(np.uint8)
-        for skipped in range(skip.max(initial=0)):
-            moves &= moves - (skip > skipped)  # clears the lowest move
-        squares: Array = rules.count(moves ^ (moves - 1)) - 1
+        octets = self.rules.words(self.moves).view(np.uint8)  # [n, bytes]
+        running = np.bitwise_count(octets.T.copy())
+        for earlier, later in itertools.pairwise(running):  # far faster than cumsum
+            later += earlier
+        # Find the byte that holds the chosen move, and then its place in that byte.
+        chosen = (rng.random(len(self)) * running[-1]).astype(np.uint8)
+        passed = (running <= chosen).view(np.uint8)
+        byte = passed.sum(0, dtype=np.uint8).astype(int)
+        bits = octets.take(np.arange(0, octets.size, len(running)) + byte).astype(int)
+        squares: Array = 8 * byte + NTH_BIT.take(8 * bits + (chosen - (running * passed).max(0)))
         return squares
 
     def play(self, squares: Array) -> Step:
