@@ -25,9 +25,12 @@ The script reads top to bottom, and each section uses only sections above it.
     Matches         referee and statistics
     Review          what each move of a game lost
     Learners        one rollout, three learning rules
-    Trainer         budget, resume, metrics, ranks
+    Runs            a run's budget, state and files
+    Ranks           several processes on one run
+    Trainer         rounds of play and learning, with evaluations
     GTP engine, HTTP server, HTTP bot, Terminal, Window, Plots
                     front ends, which are handed a player and never see each other
+    Reports         what the commands print, as text or JSON
     Command line    flags and wiring
 
 One convention for signs holds throughout: a position is (own, opp), the discs of the side to
@@ -484,10 +487,11 @@ class Step(NamedTuple):
 
 COLORS = ("black", "white")
 PASS_WORDS = ("pass", "pa", "ps", "--")
+ANY_PASS = "|".join(PASS_WORDS)
 BLACK_MARKS, WHITE_MARKS, EMPTY_MARKS = "x*b", "ow", "-."
 MOVE_TOKEN = re.compile(
-    r"""(?P<move>[a-z]\d+ | pass | pa | ps | --)
-      | (?P<result>1/2-1/2 | 1⁄2-1⁄2 | \d{1,3}[-:]\d{1,3}(?![.\d]) | \*)
+    rf"(?P<move>[a-z]\d+ | {ANY_PASS})"
+    r"""| (?P<result>1/2-1/2 | 1⁄2-1⁄2 | \d{1,3}[-:]\d{1,3}(?![.\d]) | \*)
       | (?P<number>\d{1,3}(?![\d.):])(?=\s*[a-z]\d))
       | (?P<filler>\d{1,3}[.):]+ | [\s,;.!?/|>"'、。→-])
       | (?P<other>\S{1,20})""",
@@ -802,7 +806,7 @@ PGN_TOKEN = re.compile(
 START_TAGS = ("fen", "position", "startposition", "initialposition", "start", "setup")
 BOARD_STRING = re.compile(r"(?:[-.xo*bw](?!\d)|[\s/])*+")
 SQUARE_LIKE = re.compile(r"(?<![a-z]{2})[a-p]\d{1,2}(?!\d)|[a-p]\d{1,2}[a-p]\d")
-MOVES_LIKE = re.compile(r"[\W\d]*+(?:(?:pass|pa|ps|[a-z] ?\d)[\W\d]*+)++")  # typos included
+MOVES_LIKE = re.compile(rf"[\W\d]*+(?:(?:{ANY_PASS}|[a-z] ?\d)[\W\d]*+)++")  # typos included
 
 
 class ReplayError(ReversiError):
@@ -824,7 +828,7 @@ class Record:
     players: tuple[str, str] = ("", "")
 
     def replayed(self, number: int) -> Board:
-        line, board, earlier, ended = self.line, Board(), 0, False
+        line, board, earlier, ended = self.line, None, 0, False
         try:
             board = Board(self.size) if self.start is None else Board.from_string(self.start)
             for line, text, color in self.moves:  # noqa: B007 - the error below names the line
@@ -835,7 +839,8 @@ class Record:
                     ended = board._replay(text, ended)
         except ReversiError as error:
             where = f"line {line}, " * (line > 0) + f"game {number}"
-            raise ReplayError(f"{where}, {error}", (line, len(board._plies) - earlier)) from None
+            plies = len(board._plies) - earlier if board else 0
+            raise ReplayError(f"{where}, {error}", (line, plies)) from None
         board._players = printable(self.players[0], 80), printable(self.players[1], 80)
         board._past.clear()  # keeps a large archive small
         return board
@@ -888,7 +893,7 @@ def leading_cells(line: str) -> str:
 
 def is_title(line: str) -> bool:
     """Whether a line can hold no part of a game, so that skipping it loses nothing."""
-    if SQUARE_LIKE.search(line) or MOVES_LIKE.fullmatch(line) or line in ("--", *"xobw*"):
+    if SQUARE_LIKE.search(line) or MOVES_LIKE.fullmatch(line) or line in (*PASS_WORDS, *"xobw*"):
         return False
     mostly_cells = sum(map(line.count, "xo-.")) > max(12, 0.8 * len(line)) and "o" in line
     return not mostly_cells and (not leading_cells(line) or not line.strip("*-. "))
@@ -2403,6 +2408,11 @@ def load_checkpoint(path: str | Path, way_out: str = "name another, or train one
         return Checkpoint.from_bytes(read_bytes(Path(path), MAX_CHECKPOINT_BYTES))
 
 
+def require_network_size(path: str | Path, network: Network, size: int) -> None:
+    if (found := network.rules.size) != size:
+        raise ReversiError(f"{path} is a network for {found}x{found}, not for {size}x{size}")
+
+
 def default_checkpoint(size: int) -> Path:
     return Path("checkpoints") / f"reversi_{size}x{size}.pt"
 
@@ -2597,17 +2607,22 @@ class NetworkSource:
         self._device, self._announce = choose_device(device), announce
         self.size = rules_for(8 if size is None else size).size
         self.network: Network | None = None
-        self.used = False
+        self.used, self._checkpoint = False, checkpoint
         if checkpoint is not None:
-            self.size = self._load(checkpoint, size).rules.size
+            self._load(checkpoint, size)
 
     def _load(self, path: str | Path, size: int | None) -> Network:
         self.network = load_checkpoint(path).network.place(self._device)
-        found = self.network.rules.size
-        if size not in (None, found):
-            raise ReversiError(f"{path} is a network for {found}x{found}, not for {size}x{size}")
-        self._announce(f"Network: {path} ({found}x{found})")
+        self.size = size or self.network.rules.size
+        require_network_size(path, self.network, self.size)
+        self._announce(f"Network: {path} ({self.size}x{self.size})")
         return self.network
+
+    def settle_size(self, size: int) -> None:
+        """Take the size that a file of games turned out to have."""
+        if self._checkpoint and self.network:
+            require_network_size(self._checkpoint, self.network, size)
+        self.size = size
 
     def get(self) -> Network:
         self.used = True
@@ -3320,7 +3335,7 @@ def stretch_of(game: Board, score: Callable[[Positions], Array]) -> Stretch:
 
 
 # ==================================================================================================
-# Trainer
+# Runs
 # ==================================================================================================
 
 DEFAULT_MINUTES = 5.0
@@ -3439,6 +3454,7 @@ class RunFiles:
         # In a name like lr0.01, the digits are no suffix.
         stem = checkpoint.stem if checkpoint.suffix[1:2].isalpha() else checkpoint.name
         self.checkpoint, self.metrics = checkpoint, checkpoint.with_name(f"{stem}.jsonl")
+        self._saved_at = time.monotonic()
         try:
             self._file = self.metrics.open("a+b", buffering=0)
         except OSError as error:
@@ -3501,7 +3517,12 @@ class RunFiles:
         except OSError as error:
             raise RunError(f"cannot write {self.metrics}: {error.strerror}") from None
 
+    def save_if_due(self, run: Run) -> None:
+        if time.monotonic() - self._saved_at > SAVE_SECONDS:
+            self.save(run)
+
     def save(self, run: Run) -> None:
+        self._saved_at = time.monotonic()
         write_atomically(self.checkpoint, run.to_bytes())
 
     def close(self) -> None:
@@ -3521,6 +3542,11 @@ def new_checkpoint(given: Mapping[str, Any], init: str | None) -> Checkpoint:
     network = settings.new_network()
     notice(warm_start(network, settings, init, source))
     return Checkpoint(settings, network, None)
+
+
+# ==================================================================================================
+# Ranks
+# ==================================================================================================
 
 
 class Team:
@@ -3578,6 +3604,11 @@ class Team:
     def close(self) -> None:
         if self.size > 1:
             dist.destroy_process_group()
+
+
+# ==================================================================================================
+# Trainer
+# ==================================================================================================
 
 
 class Examiner:
@@ -3656,7 +3687,6 @@ class Trainer:
         self.actor = copy.deepcopy(run.network)
         self.losses: dict[str, float] = {}
         self._clock_zero = time.monotonic() - run.progress.seconds
-        self._saved_at = time.monotonic()
         self._first = copy.copy(run.progress)
 
     def train(self) -> None:
@@ -3689,8 +3719,8 @@ class Trainer:
         asked = stop.is_set() or self.team.orphaned()
         episodes, progress.seconds, stopping = self.team.total(ended, now, asked)
         progress.episodes += int(episodes)
-        if time.monotonic() - self._saved_at > SAVE_SECONDS:
-            self._save()
+        if self.files:
+            self.files.save_if_due(run)
         if not stopping and progress.fraction() < 1 and self.examiner.due():
             self._examine(stop)
         return bool(stopping)
@@ -3711,26 +3741,25 @@ class Trainer:
         progress.finished = not self.files or progress.evaluated_at == progress.episodes
 
     def _examine(self, stop: threading.Event) -> None:
+        progress, files = self.run.progress, self.files
+        if not files or progress.evaluated_at == progress.episodes > 0:
+            return
+
         def heed_stop(_: float) -> None:
             if stop.is_set():
                 raise KeyboardInterrupt
-            if time.monotonic() - self._saved_at > SAVE_SECONDS:
-                self._save()
+            files.save_if_due(self.run)
 
-        progress = self.run.progress
-        if not self.files or progress.evaluated_at == progress.episodes > 0:
-            return
         with contextlib.suppress(KeyboardInterrupt):  # the match is played again on continuing
             line = {"episodes": progress.episodes, "seconds": round(progress.seconds, 2)}
             line |= self.examiner.examine(heed_stop)
             line |= {name: round(loss, 5) for name, loss in self.losses.items()}
             settings = {**dataclasses.asdict(self.run.settings), "budget": progress.budget()}
-            self.files.append({**line, "settings": settings})
+            files.append({**line, "settings": settings})
             if not sys.stderr.isatty():
                 notice(f"{progress.fraction():4.0%} {self._status()}")
 
     def _save(self) -> None:
-        self._saved_at = time.monotonic()
         if self.files:
             self.files.save(self.run)
 
@@ -3749,7 +3778,7 @@ class GameLearner(Agent):
 
     def __init__(self, run: Run, files: RunFiles, color: str) -> None:
         self.run, self.files, self.color = run, files, color
-        self._saved_at = time.monotonic()
+        self._clock_zero = time.monotonic() - run.progress.seconds
 
     def _consider(self, boards: Sequence[Board]) -> list[Opinion]:
         games, learner = positions_of(boards), self.run.learner
@@ -3766,15 +3795,10 @@ class GameLearner(Agent):
         with stop_requests() as stop:  # never save half an update
             learner.update(samples, 0.3, run.learn_rng)  # one game is a small, noisy batch
             run.progress.episodes += 1
+            run.progress.seconds = time.monotonic() - self._clock_zero
         if stop.is_set():
             raise KeyboardInterrupt
-        if time.monotonic() - self._saved_at > SAVE_SECONDS:
-            self.save()
-
-    def save(self) -> None:
-        self.run.progress.seconds += time.monotonic() - self._saved_at
-        self._saved_at = time.monotonic()
-        self.files.save(self.run)
+        self.files.save_if_due(run)
 
 
 # ==================================================================================================
@@ -4719,6 +4743,110 @@ def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
 
 
 # ==================================================================================================
+# Reports
+# ==================================================================================================
+
+
+def program() -> str:
+    """What the user typed to start this."""
+    script = Path(sys.argv[0])
+    return f"python {shlex.quote(str(script))}" if script.suffix == ".py" else "reversi-rl"
+
+
+def print_json(content: Mapping[str, Any]) -> None:
+    print(json.dumps(content, allow_nan=False), flush=True)
+
+
+def report_training(run: Run, examiner: Examiner, files: RunFiles) -> None:
+    progress, size = run.progress, run.settings.board_size
+    print(
+        f"Trained on {counted(progress.episodes, 'game')} in {progress.seconds / 60:.1f} minutes."
+    )
+    if result := examiner.latest:
+        match = f"{examiner.opponent.name} in {counted(result.games, 'game')}"
+        print(f"The policy alone scored {result._score_text()} against {match}.")
+    print(f"Saved {files.checkpoint} and {files.metrics}. Next:")
+    flags = f" --board-size {size}" * (size != 8)
+    if files.checkpoint != default_checkpoint(size):
+        flags = f" --checkpoint {shlex.quote(str(files.checkpoint))}"
+    print(f"  {program()} eval --agent mcts{flags}\n  {program()} play --human-first{flags}")
+
+
+def report_match(match: Match, games: int, as_json: bool) -> None:
+    """How a match of `games` went, as far as it came."""
+    if len(match.games) < games:
+        notice(f"The match stopped after {len(match.games)} of {games} games.")
+    if not match.games:
+        return
+    agent, opponent = (player.name for player in match.agents)
+    result, size = match.result(), match.games[0].size
+    if 2 * result.distinct_games < result.games:
+        notice("Most games repeat another, so the interval says less than it seems to.")
+    if as_json:
+        print_json({**dataclasses.asdict(result), "agent": agent, "opponent": opponent})
+    else:
+        print(f"{agent} against {opponent} on {size}x{size}\n{result}")
+
+
+def report_losses(agent: Agent, losses: Sequence[float], as_json: bool) -> None:
+    rate, mean = losses.count(0) / len(losses), sum(losses) / len(losses)
+    if as_json:
+        print_json({"positions": len(losses), "best_move_rate": rate, "mean_disc_loss": mean})
+    else:
+        print(f"{agent.name} on {counted(len(losses), 'position')}")
+        print(f"Best move       {rate:.1%}\nMean disc loss  {mean:.2f}")
+
+
+def report_review(
+    number: int, game: Board, moves: list[ReviewedMove], ranking: list[RatedMove], as_json: bool
+) -> None:
+    (black, white), names = game.count(), game._players
+    if as_json:
+        about = {"transcript": game.transcript(), "black": black, "white": white, "unit": "discs"}
+        about |= {"players": names, "moves": [move._asdict() for move in moves]}
+        print_json({**about, "ranking": [entry._asdict() for entry in ranking]})
+        return
+    if number == 1:
+        print("Figures are discs of final margin. ~ marks an estimate; the others are exact.")
+    players = f"{names[0] or '?'} (Black) against {names[1] or '?'}. " * any(names)
+    result = result_text(game) if game.is_over() else f"Unfinished, {black}-{white}"
+    print(f"\nGame {number}: {players}{result}." if moves else f"\nPosition {number}: {result}.")
+    print(*review_lines(moves) if moves else (), sep="\n", flush=True)
+    if ranking:
+        print(*ranking_lines(game, ranking), sep="\n", flush=True)
+
+
+def report_solution(search: Search, title: str, evaluator: str, as_json: bool) -> None:
+    board, nodes = search.board, {}
+    with progress_bar(None, " nodes", desc=title, unit_scale=True, delay=1) as bar:
+        search.on_progress = lambda: bar.update(search.nodes - bar.n)
+        solution = search.run()
+    line = [board._name(square) for square in search.main_line(solution)]
+    if not search.prune:
+        shortcuts = not isinstance(search, TreeSearch)
+        pruned = Search(board, search.depth, search.evaluator, shortcuts=shortcuts)
+        pruned.run()
+        nodes = {"nodes_with_pruning": pruned.nodes}
+    move = None if board.is_over() else board._name(solution.square)
+    if as_json:
+        found = {"move": move, "score": solution.score, "nodes": search.nodes}
+        print_json({**found, "exact": solution.exact, "line": line, **nodes})
+        return
+    print(f"{title}: {board.turn.title()} ({'OX'[board._black]}) to move\n{board}")
+    if isinstance(search, TreeSearch):
+        print(*search.drawing(), sep="\n")
+    estimated = f"estimated by {evaluator}, depth {search.depth}"
+    kind = "discs, exact" if solution.exact else estimated
+    saved = [
+        f" ({n:,} with pruning, which saves {1 - n / search.nodes:.0%})" for n in nodes.values()
+    ]
+    print(f"Best move  {move or 'none; the game is over'}")
+    print(f"Score      {solution.score:+} for {board.turn.title()} ({kind})")
+    print(f"Main line  {' '.join(line) or '-'}")
+    print(f"Nodes      {search.nodes:,}{''.join(saved)}\n", flush=True)
+
+
+# ==================================================================================================
 # Command line
 # ==================================================================================================
 
@@ -4760,16 +4888,6 @@ class Parser(argparse.ArgumentParser):
             return value
 
         self.flag(name, text, default, type=parse, metavar="N" if isinstance(low, int) else "X")
-
-
-def program() -> str:
-    """What the user typed to start this."""
-    script = Path(sys.argv[0])
-    return f"python {shlex.quote(str(script))}" if script.suffix == ".py" else "reversi-rl"
-
-
-def print_json(content: Mapping[str, Any]) -> None:
-    print(json.dumps(content, allow_nan=False), flush=True)
 
 
 def add_network_flags(parser: Parser) -> None:
@@ -4827,16 +4945,8 @@ def require_one_size(args: Arguments, games: Sequence[Board]) -> int:
     return sizes[0]
 
 
-def typed_size(args: Arguments) -> int:
-    """The board size of transcripts, which do not state theirs."""
-    if args.board_size is None and args.checkpoint:
-        return load_checkpoint(args.checkpoint).settings.board_size
-    return int(args.board_size or 8)
-
-
-def input_games(args: Arguments) -> list[Board]:
-    """INPUT is a file, - for standard input, or the text itself."""
-    text, size = args.input, typed_size(args)
+def input_games(text: str, size: int) -> list[Board]:
+    """INPUT is a file, - for standard input, or the text itself. `size` is for transcripts."""
     if text == "-" or os.path.exists(text):
         return read_games(text, size)
     if plain(text) == "start":
@@ -4845,7 +4955,7 @@ def input_games(args: Arguments) -> list[Board]:
         return parse_games(os.fsencode(text), quoted(text.strip()), size)
     except ReversiError:
         if re.search(r"\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text):  # it was meant as a file's name
-            return read_games(text, size)
+            raise ReversiError(f"cannot read {text}: there is no such file") from None
         raise
 
 
@@ -4919,21 +5029,6 @@ def train_command(args: Arguments) -> None:
         report_training(run, examiner, files)
 
 
-def report_training(run: Run, examiner: Examiner, files: RunFiles) -> None:
-    progress, size = run.progress, run.settings.board_size
-    print(
-        f"Trained on {counted(progress.episodes, 'game')} in {progress.seconds / 60:.1f} minutes."
-    )
-    if result := examiner.latest:
-        match = f"{examiner.opponent.name} in {counted(result.games, 'game')}"
-        print(f"The policy alone scored {result._score_text()} against {match}.")
-    print(f"Saved {files.checkpoint} and {files.metrics}. Next:")
-    flags = f" --board-size {size}" * (size != 8)
-    if files.checkpoint != default_checkpoint(size):
-        flags = f" --checkpoint {shlex.quote(str(files.checkpoint))}"
-    print(f"  {program()} eval --agent mcts{flags}\n  {program()} play --human-first{flags}")
-
-
 def eval_flags(parser: Parser) -> None:
     add_agent_flags(parser)
     opponent = "as --agent (default: alphabeta:3; with --opponent-checkpoint, the same as --agent)"
@@ -4955,16 +5050,17 @@ def eval_command(args: Arguments) -> None:
     """
     if args.positions:
         return score_positions(args)
-    games = read_games(args.openings, typed_size(args)) if args.openings else []
-    size = require_one_size(args, games) if games else args.board_size
+    ours = theirs = network_source(args)
+    games = read_games(args.openings, ours.size) if args.openings else []
+    if games:
+        ours.settle_size(require_one_size(args, games))
     inputs = args.openings, args.checkpoint, args.opponent_checkpoint
     archive = output_path(args.save_games, *inputs) if args.save_games else None
-    ours = theirs = network_source(args, size)
     if args.opponent_checkpoint:
-        size = ours.size if args.checkpoint else size
+        size = ours.size if games or args.checkpoint else args.board_size
         theirs = NetworkSource(args.opponent_checkpoint, size, args.device, lambda _: None)
         notice(f"Opponent's network: {args.opponent_checkpoint}")
-        ours.size = theirs.size
+        ours.settle_size(theirs.size)
     spec = args.opponent or (args.agent if args.opponent_checkpoint else "alphabeta:3")
     with (
         contextlib.closing(build_agent(args.agent, ours, agent_options(args, args.seed))) as agent,
@@ -4975,28 +5071,18 @@ def eval_command(args: Arguments) -> None:
                 f"{other.name} would not use --opponent-checkpoint; try mcts or policy"
             )
         starts = openings_from(games, args.seed) if games else random_openings(ours.size, args.seed)
-        return report_match(args, Match(agent, other, starts, args.seed), archive)
+        return run_match(args, Match(agent, other, starts, args.seed), archive)
 
 
-def report_match(args: Arguments, match: Match, archive: Path | None) -> None:
+def run_match(args: Arguments, match: Match, archive: Path | None) -> None:
     shape = "{percentage:3.0f}%|{bar}| {n:.0f}/{total} games, {elapsed}<{remaining}"
     try:
         with progress_bar(args.games, "game", bar_format=shape, smoothing=0) as bar:
             match.play(args.games, lambda played: bar.update(played - bar.n))
     finally:  # also after Ctrl-C or a failed engine
-        if len(match.games) < args.games:
-            notice(f"The match stopped after {len(match.games)} of {args.games} games.")
-        if match.games:
-            agent, opponent = (player.name for player in match.agents)
-            result, size = match.result(), match.games[0].size
-            if 2 * result.distinct_games < result.games:
-                notice("Most games repeat another, so the interval says less than it seems to.")
-            if args.json:
-                print_json({**dataclasses.asdict(result), "agent": agent, "opponent": opponent})
-            else:
-                print(f"{agent} against {opponent} on {size}x{size}\n{result}")
-            if archive:
-                write_games(archive, match.games)
+        report_match(match, args.games, args.json)
+        if archive and match.games:
+            write_games(archive, match.games)
 
 
 def score_positions(args: Arguments) -> None:
@@ -5010,12 +5096,7 @@ def score_positions(args: Arguments) -> None:
         for loss in disc_losses(agent, solved):
             losses.append(loss)
             bar.update()
-    rate, mean = losses.count(0) / len(losses), sum(losses) / len(losses)
-    if args.json:
-        print_json({"positions": len(losses), "best_move_rate": rate, "mean_disc_loss": mean})
-    else:
-        print(f"{agent.name} on {counted(len(losses), 'position')}")
-        print(f"Best move       {rate:.1%}\nMean disc loss  {mean:.2f}")
+    report_losses(agent, losses, args.json)
 
 
 def play_flags(parser: Parser) -> None:
@@ -5068,13 +5149,15 @@ def analyze_command(args: Arguments) -> None:
 
     example: analyze f5d6c3d3c4f4 --plot swing.png
     """
-    games = input_games(args)
+    source = network_source(args)
+    games = input_games(args.input, source.size)
+    source.settle_size(require_one_size(args, games))
     if args.plot and not any(game._plies for game in games):
         raise ReversiError("--plot needs a game's moves, not only a position")
     with contextlib.ExitStack() as stack:
         plot = output_path(args.plot, args.input) if args.plot else None
         axes = stack.enter_context(figure_for(plot, 1)) if plot else None
-        agent = stack.enter_context(contextlib.closing(reviewer(args, games)))
+        agent = stack.enter_context(contextlib.closing(reviewer(args, source, games)))
         bar = stack.enter_context(progress_bar(sum(g._move_number() - 1 for g in games), "move"))
         for number, game in enumerate(games, 1):
             moves = []
@@ -5083,37 +5166,18 @@ def analyze_command(args: Arguments) -> None:
                 bar.update()
             (ranking,) = rank_moves(agent, [game])
             bar.clear()
-            report_review(args, number, game, moves, ranking)
+            report_review(number, game, moves, ranking, args.json)
             if axes is not None:
                 draw_swing(axes, moves, number)
 
 
-def reviewer(args: Arguments, games: Sequence[Board]) -> Agent:
+def reviewer(args: Arguments, source: NetworkSource, games: Sequence[Board]) -> Agent:
     """It rates the positions after each move, which have one empty square fewer."""
-    source, empties = network_source(args, require_one_size(args, games)), args.exact_empties
+    empties = args.exact_empties
     if args.agent == "mcts" and all(game._origin()._empties() <= empties for game in games):
         return SearchAgent(MAX_SIZE**2, mobility_and_corners)  # needs no network
     options = dataclasses.replace(agent_options(args), exact_empties=0)
     return EndgameAgent(build_agent(args.agent, source, options), empties - 1)
-
-
-def report_review(
-    args: Arguments, number: int, game: Board, moves: list[ReviewedMove], ranking: list[RatedMove]
-) -> None:
-    (black, white), names = game.count(), game._players
-    if args.json:
-        about = {"transcript": game.transcript(), "black": black, "white": white, "unit": "discs"}
-        about |= {"players": names, "moves": [move._asdict() for move in moves]}
-        print_json({**about, "ranking": [entry._asdict() for entry in ranking]})
-        return
-    if number == 1:
-        print("Figures are discs of final margin. ~ marks an estimate; the others are exact.")
-    players = f"{names[0] or '?'} (Black) against {names[1] or '?'}. " * any(names)
-    result = result_text(game) if game.is_over() else f"Unfinished, {black}-{white}"
-    print(f"\nGame {number}: {players}{result}." if moves else f"\nPosition {number}: {result}.")
-    print(*review_lines(moves) if moves else (), sep="\n", flush=True)
-    if ranking:
-        print(*ranking_lines(game, ranking), sep="\n", flush=True)
 
 
 def solve_flags(parser: Parser) -> None:
@@ -5133,10 +5197,11 @@ def solve_command(args: Arguments) -> None:
     """
     if args.tree and args.json:
         raise ReversiError("--tree draws text; use it without --json")
-    boards = input_games(args)
-    one_size = args.board_size or args.evaluator == "network"
-    size = require_one_size(args, boards) if one_size else None
-    evaluator = build_evaluator(args.evaluator, network_source(args, size))
+    source = network_source(args)
+    boards = input_games(args.input, source.size)
+    if args.board_size or args.evaluator == "network":
+        source.settle_size(require_one_size(args, boards))
+    evaluator = build_evaluator(args.evaluator, source)
     prune, limit = not args.no_prune, MAX_TREE_LINES if args.tree else MAX_SEARCH_NODES
     advice = "give a lower --depth" if args.depth else "give a --depth, or a later position"
     for number, board in enumerate(boards, 1):
@@ -5144,36 +5209,7 @@ def solve_command(args: Arguments) -> None:
         require_feasible(board, args.depth, prune, limit, which + advice)
     for number, board in enumerate(boards, 1):
         search = (TreeSearch if args.tree else Search)(board, args.depth, evaluator, prune)
-        report_solution(args, search, f"Position {number} of {len(boards)}")
-
-
-def report_solution(args: Arguments, search: Search, title: str) -> None:
-    board, nodes = search.board, {}
-    with progress_bar(None, " nodes", desc=title, unit_scale=True, delay=1) as bar:
-        search.on_progress = lambda: bar.update(search.nodes - bar.n)
-        solution = search.run()
-    line = [board._name(square) for square in search.main_line(solution)]
-    if args.no_prune:
-        pruned = Search(board, args.depth, search.evaluator, shortcuts=not args.tree)
-        pruned.run()
-        nodes = {"nodes_with_pruning": pruned.nodes}
-    move = None if board.is_over() else board._name(solution.square)
-    if args.json:
-        found = {"move": move, "score": solution.score, "nodes": search.nodes}
-        print_json({**found, "exact": solution.exact, "line": line, **nodes})
-        return
-    print(f"{title}: {board.turn.title()} ({'OX'[board._black]}) to move\n{board}")
-    if isinstance(search, TreeSearch):
-        print(*search.drawing(), sep="\n")
-    estimated = f"estimated by {args.evaluator}, depth {args.depth}"
-    kind = "discs, exact" if solution.exact else estimated
-    saved = [
-        f" ({n:,} with pruning, which saves {1 - n / search.nodes:.0%})" for n in nodes.values()
-    ]
-    print(f"Best move  {move or 'none; the game is over'}")
-    print(f"Score      {solution.score:+} for {board.turn.title()} ({kind})")
-    print(f"Main line  {' '.join(line) or '-'}")
-    print(f"Nodes      {search.nodes:,}{''.join(saved)}\n", flush=True)
+        report_solution(search, f"Position {number} of {len(boards)}", args.evaluator, args.json)
 
 
 def plot_flags(parser: Parser) -> None:
@@ -5289,19 +5325,17 @@ def bot_command(args: Arguments) -> None:
 @contextlib.contextmanager
 def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
     path = Path(args.checkpoint or f"checkpoints/bot_{args.color}_{size}x{size}.pt")
-    given = {**given_settings(args), "board_size": size}
-    if path.exists():
-        NetworkSource(path, size, announce=lambda _: None)  # refuses another board size
-    else:
-        given["seed"] = COLORS.index(args.color)  # two new bots should not be twins
+    given: dict[str, Any] = {"algo": args.algo} if args.algo else {}
+    if not path.exists():  # the seed keeps two new bots from being twins
+        given |= {"board_size": size, "seed": COLORS.index(args.color)}
     with contextlib.closing(RunFiles(path)) as files:
         run = files.open_run(given, choose_device(args.device), overwrite=False)
+        require_network_size(path, run.network, size)
         notice(f"Learning in {path}, which has seen {counted(run.progress.episodes, 'game')}.")
-        learner = GameLearner(run, files, args.color)
         try:
-            yield learner
+            yield GameLearner(run, files, args.color)
         finally:
-            learner.save()
+            files.save(run)
             notice(f"Saved {path} after {counted(run.progress.episodes, 'game')}.")
 
 

@@ -29,7 +29,8 @@ def homes():
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             yield node.name, section_of(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign):
-            yield from ((name, section_of(node)) for name in names_in(node, ast.Store))
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                yield from ((name, section_of(node)) for name in names_in(target, ast.Store))
 
 
 def uses():
