@@ -1660,11 +1660,11 @@ class Forest:
     `total` sums the values that came through a node, for the player who moved into it.
     """
 
-    EXPLORATION = 0.8
+    EXPLORATION = 0.5
     PATIENCE = 0.04  # how far below the best score a queued walker will still go
-    DOUBT = 0.1  # taken off a move's value, over the root of its visits, for the final choice
-    PRIOR_POWER = 0.5  # flattens the policy, which is surer of itself than it should be
-    UNVISITED_PENALTY = 0.02
+    DOUBT = 0.25  # taken off a move's value, over the root of its visits, for the final choice
+    PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
+    UNVISITED_PENALTY = 0.08
 
     def __init__(self, oracle: Oracle, roots: Positions) -> None:
         self.oracle, self.rules, self.roots = oracle, roots.rules, np.arange(len(roots))
