@@ -2088,6 +2088,7 @@ class PatternLayout:
     """Which table rows a position reads. It learns nothing, and one serves a whole board size."""
 
     RINGS = tuple(itertools.combinations_with_replacement(range(4), 2))
+    PLANES, EFFECTS = 9, 11
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
@@ -2097,6 +2098,11 @@ class PatternLayout:
         members = np.arange(len(self.RINGS))[:, None] == self.kind
         self.kind_words = rules.words(rules.pack(members)).T[..., None]  # [words, kinds, 1]
         self.kind_scale = np.float32(1) / np.maximum(4, members.sum(1) // 2).astype(np.float32)
+        # Unlike the solver's quadrants, these leave out an odd board's middle, to stay symmetric.
+        half = rules.size // 2
+        starts = itertools.product((0, rules.size - half), repeat=2)
+        quarters = [[rules.mask(block_of(top, left, half, half))] for top, left in starts]
+        self._quarters = np.array(quarters, rules.dtype)
         self._lay_out_board()
         self._lay_out_moves()
 
@@ -2150,14 +2156,35 @@ class PatternLayout:
         self._move_offsets = torch.tensor(offsets, dtype=torch.float32)
 
     def planes(self, positions: Positions) -> Array:
-        """Bitboards [6, n]: each side's discs, its moves, and the empty squares beside it."""
-        rules, discs = self.rules, np.stack([positions.own, positions.opp])
-        beside = rules.around(discs) & (rules.full ^ (positions.own | positions.opp))
-        return np.vstack([discs, positions.moves, positions.replies(), beside])
+        """Bitboards [PLANES, n]. For each side: its discs, its moves, the empty squares beside it,
+        and its moves into a quarter with an odd number of empty squares. Last, the moves of both.
+        """
+        rules, discs = self.rules, np.array([positions.own, positions.opp])
+        moves = np.array([positions.moves, positions.replies()])
+        empty = rules.full ^ (positions.own | positions.opp)
+        odd = (self._quarters * (np.bitwise_count(empty & self._quarters) & 1)).sum(0)
+        both = moves[:1] & moves[1:]
+        return np.concatenate([discs, moves, rules.around(discs) & empty, moves & odd, both])
+
+    def effects(self, planes: Array, rows: Array, squares: Array) -> Array:
+        """Counts [EFFECTS, moves] of what each move changes, which no nearby shape can show."""
+        rules, move = self.rules, self.rules.bit[squares]
+        own, opp, moves, replies, beside_own, _, odd_moves = planes[:7].take(rows, 1)
+        flips = rules.flips(own, opp, move)
+        own, opp = own | flips | move, opp ^ flips
+        next_moves, next_replies = rules.moves(own, opp), rules.moves(opp, own)
+        empty = rules.full ^ (own | opp)
+        changes = [
+            *(flips, flips & rules.around(empty), rules.around(own) & empty & ~beside_own),
+            *(next_moves & ~moves, moves & ~next_moves),
+            *(next_replies & ~replies, replies & ~next_replies, next_replies & rules.corners),
+            *(move & plane for plane in (replies, beside_own, odd_moves)),
+        ]
+        return np.asarray(np.bitwise_count(np.array(changes)), np.float32)
 
     def counts(self, planes: Array) -> Array:
-        """[6 * kinds + 1, n]: each plane's count on each kind of square, and the parity."""
-        words = np.moveaxis(self.rules.words(planes), 2, 0)  # [words, 6, n]
+        """[PLANES * kinds + 1, n]: each plane's count on each kind of square, and the parity."""
+        words = np.moveaxis(self.rules.words(planes), 2, 0)  # [words, PLANES, n]
         counts = np.zeros((len(planes) * len(self.RINGS) + 1, planes.shape[1]), np.uint8)
         by_kind = counts[:-1].reshape(len(planes), len(self.RINGS), -1)
         for word, kinds in zip(words, self.kind_words, strict=True):
@@ -2190,32 +2217,34 @@ def pattern_layout(size: int) -> PatternLayout:
 class PatternNetwork(Network):
     """Table lookups into small dense layers, none of which depends on the board size.
 
-    The value reads shapes all over the board. Each legal move reads the shapes around it, and the
-    trunk's hidden layer as context.
+    The value reads shapes all over the board. Each legal move reads the shapes around it, counts
+    of what it changes, and the trunk's hidden layer as context.
     """
 
-    PLANES, STAGES = 6, 8
+    STAGES = 8
+    WIDEST_ENTRY = 32  # past this, units in the dense layers pay better, and cost no memory
 
     def __init__(self, rules: Rules, width: int, depth: int) -> None:
         super().__init__(rules, width, depth)
         self.layout, kinds = pattern_layout(rules.size), len(PatternLayout.RINGS)
-        counts, half, quarter = self.PLANES * kinds + 1, width // 2, width // 4
-        self._count_scale = np.append(np.tile(self.layout.kind_scale, self.PLANES), np.float32(1))
+        scales = np.tile(self.layout.kind_scale, PatternLayout.PLANES)
+        self._count_scale, counts = np.append(scales, np.float32(1)), len(scales) + 1
+        entry, move_entry = (min(width // part, self.WIDEST_ENTRY) for part in (2, 4))
 
-        self.board_table = PatternTable(self.layout.board_patterns, half, pace=1.3)
-        self.gate = nn.Linear(counts, half)
-        self.from_table = nn.Linear(half, width)
+        self.board_table = PatternTable(self.layout.board_patterns, entry, pace=1.3)
+        self.gate = nn.Linear(counts, entry)
+        self.from_table = nn.Linear(entry, width)
         self.from_counts = nn.Linear(counts, width, bias=False)
         deeper = [
             part for _ in range(depth - 1) for part in (nn.Linear(width, width), nn.ReLU(True))
         ]
         self.value = nn.Sequential(*deeper, nn.Linear(width, self.STAGES))
 
-        self.move_table = PatternTable(self.layout.move_patterns, quarter, pace=7)
-        self.context = nn.Linear(width, kinds * quarter)
-        self.from_square = nn.Linear(self.PLANES, quarter)
+        self.move_table = PatternTable(self.layout.move_patterns, move_entry, pace=5)
+        self.context = nn.Linear(width, kinds * move_entry)
+        self.from_effects = nn.Linear(PatternLayout.EFFECTS, move_entry, bias=False)
         self.policy = nn.Sequential(
-            nn.ReLU(True), nn.Linear(quarter, half), nn.ReLU(True), nn.Linear(half, 1)
+            nn.ReLU(True), nn.Linear(move_entry, entry), nn.ReLU(True), nn.Linear(entry, 1)
         )
 
     def heads(self, positions: Positions, policy: bool) -> tuple[Tensor, Tensor]:
@@ -2226,7 +2255,7 @@ class PatternNetwork(Network):
         # What a shape is worth depends on the stage of the game, which the counts tell.
         gate = torch.addmm(self.gate.bias + 1, counts, (self.gate.weight * scale).T)
         hidden = self.from_table(shapes * gate).addmm_(counts, (self.from_counts.weight * scale).T)
-        hidden = hidden.relu_()
+        hidden = functional.silu(hidden)
         stages = self.tensor(positions.empties() * self.STAGES // (self.rules.squares + 1))
         # The first number of each table goes straight to the output, as in a linear evaluator.
         values = self.value(hidden).gather(1, stages[:, None])[:, 0] + 0.2 * shapes[:, 0]
@@ -2239,8 +2268,9 @@ class PatternNetwork(Network):
         kinds = self.tensor(rows * len(PatternLayout.RINGS) + self.layout.kind[squares])
         by_kind = self.context(hidden).view(-1, shapes.shape[1])
         context = by_kind.gather(0, kinds[:, None].expand_as(shapes))
-        on_square = self.tensor(planes.T[rows] & self.rules.bit[squares, None] != 0).float()
-        scores = self.policy(shapes + context + self.from_square(on_square))[:, 0] + shapes[:, 0]
+        effects = self.tensor(self.layout.effects(planes, rows, squares)).T
+        inputs = (shapes + context).addmm_(effects, self.from_effects.weight.T, alpha=0.5)
+        scores = self.policy(inputs)[:, 0] + shapes[:, 0]
         logits: Tensor = scores.new_full((cells.numel(),), ILLEGAL)
         return logits.scatter_(0, moves.to(self.device), scores).view_as(cells)
 

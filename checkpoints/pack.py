@@ -10,7 +10,7 @@ import torch
 import reversi_rl as rl
 
 # Tables are rounded to these steps, far below their own noise, so that they deflate well.
-STEPS = {"board_table.weight": 2**-7, "move_table.weight": 2**-4}
+STEPS = {"board_table.weight": 2**-7, "move_table.weight": 2**-3}
 
 
 def packed(run: str) -> bytes:

@@ -1,5 +1,9 @@
+import itertools
+import math
+
 import numpy as np
 import pytest
+import reference
 import torch
 from support import random_game
 
@@ -48,9 +52,51 @@ def test_the_pattern_value_is_the_same_in_every_view(size):
     assert np.ptp(network_for(size).estimate(rl.Positions(games.rules, **turned))) < 1e-5
 
 
-def test_the_tables_gradient_is_autograds():
-    table = network_for(4).board_table
-    rows = torch.randint(20, (50, 6), generator=torch.Generator().manual_seed(0))
+def slow_effects(cells, cell, size):
+    """What Black's move changes, in the order of `PatternLayout.effects`."""
+
+    def moves(board, color):
+        return set(reference.moves(board, color, size))
+
+    def empty(board):
+        return set(itertools.product(range(size), repeat=2)) - board.keys()
+
+    def touching(these, those):
+        return {a for a in these if any(math.dist(a, b) < 2 for b in those)}
+
+    def beside_black(board):
+        return touching(empty(board), [at for at in board if board[at] == "black"])
+
+    def quarter(at):
+        return [np.sign(2 * line + 1 - size) for line in at]
+
+    after, flips = reference.play(cells, "black", cell), reference.flips(cells, "black", cell)
+    changes = [flips, touching(flips, empty(after)), beside_black(after) - beside_black(cells)]
+    for color in ("black", "white"):
+        old, new = moves(cells, color), moves(after, color)
+        changes += [new - old, old - new]
+    changes.append(new & set(itertools.product((0, size - 1), repeat=2)))
+    odd = all(quarter(cell)) and sum(quarter(at) == quarter(cell) for at in empty(cells)) % 2
+    return [*map(len, changes), cell in old, cell in beside_black(cells), odd]
+
+
+@pytest.mark.parametrize("size", [4, 5, 8, 9])
+def test_the_effects_of_moves_follow_the_reference(size):
+    games = (random_game(size, seed, size * size // 3 + seed % 4) for seed in range(12))
+    boards = [board for board in games if board.turn == "black" and board._moves()]
+    layout, positions = rl.pattern_layout(size), rl.positions_of(boards)
+    rows, squares = positions.move_list()
+    expected = [
+        slow_effects(reference.cells_of(boards[row]), divmod(int(square), size), size)
+        for row, square in zip(rows, squares, strict=True)
+    ]
+    assert layout.effects(layout.planes(positions), rows, squares).T.tolist() == expected
+
+
+@pytest.mark.parametrize("stride", [1, 2**13], ids=["near rows", "rows equal in their low bits"])
+def test_the_tables_gradient_is_autograds(stride):
+    table = network_for(8).board_table
+    rows = stride * torch.randint(20, (50, 6), generator=torch.Generator().manual_seed(0))
     table(rows).square().sum().backward()
     distinct, gradient = table.gradient()
     weight = table.weight.clone().requires_grad_()
