@@ -1661,7 +1661,7 @@ class Forest:
     """
 
     EXPLORATION = 0.5
-    PATIENCE = 0.04  # how far below the best score a queued walker will still go
+    PATIENCE = 0.08  # how far below the best score a queued walker will still go
     DOUBT = 0.25  # taken off a move's value, over the root of its visits, for the final choice
     PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
     UNVISITED_PENALTY = 0.08
@@ -1869,7 +1869,7 @@ def choose_device(name: str) -> str:
 class Network(nn.Module, ABC):
     """A policy head and a value head on one trunk, for either colour."""
 
-    CHUNK = 8192  # positions in one pass outside training, which bounds memory
+    CHUNK = 16384  # positions in one pass outside training, which bounds memory
     GAINS_FROM_GPU = False
 
     def __init__(self, rules: Rules, width: int, depth: int) -> None:
