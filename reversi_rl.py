@@ -1660,11 +1660,13 @@ class Forest:
     `total` sums the values that came through a node, for the player who moved into it.
     """
 
-    EXPLORATION = 0.5
+    EXPLORATION = 0.7
     PATIENCE = 0.08  # how far below the best score a queued walker will still go
     DOUBT = 0.25  # taken off a move's value, over the root of its visits, for the final choice
     PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
-    UNVISITED_PENALTY = 0.08
+    TACTICAL_EMPTIES = 24  # from here on it errs more and more, and is flattened further
+    UNVISITED_PENALTY = 0.12
+    COLUMNS = "own opp moves square first_child children sign prior visits total"
 
     def __init__(self, oracle: Oracle, roots: Positions) -> None:
         self.oracle, self.rules, self.roots = oracle, roots.rules, np.arange(len(roots))
@@ -1675,24 +1677,45 @@ class Forest:
         values = self._expand(self.roots, roots)
         self.total[self.roots] = values
 
-    def _add_nodes(self, count: int) -> slice:
+    def _add_children(self, parents: Array, counts: Array) -> slice:
+        count = int(counts.sum())
+        self.children[parents] = counts
+        self.first_child[parents] = self.size + np.cumsum(counts) - counts
         if self.size + count > len(self.own):
             room = max(count, len(self.own) // 2, 1024)
-            links = "own", "opp", "moves", "square", "first_child", "children"
-            for name in (*links, "sign", "prior", "visits", "total"):
+            for name in self.COLUMNS.split():
                 column = getattr(self, name)
                 setattr(self, name, np.concatenate([column, np.zeros(room, column.dtype)]))
         self.size += count
         return slice(self.size - count, self.size)
 
+    def inherit(self, old: Forest) -> None:
+        """Go on from the subtrees in which `old`, some moves ago, looked ahead to these roots."""
+        nodes = np.flatnonzero(old.children)[len(old.roots) :]
+        nodes = nodes[old.visits[nodes].argsort(kind="stable")]  # of transpositions, the last wins
+        known = dict(zip(old._positions(nodes).pairs(), nodes.tolist(), strict=True))
+        found = np.array([known.get(pair, -1) for pair in self._positions(self.roots).pairs()])
+        ours, theirs = self.roots[found >= 0], found[found >= 0]
+        self.visits[ours] = old.visits[theirs]
+        self.total[ours] = old.sign[theirs] * old.total[theirs]
+        while len(ours):
+            children, padding = old._children_of(theirs)
+            theirs, new = children[~padding], self._add_children(ours, old.children[theirs])
+            for name in self.COLUMNS.split():
+                getattr(self, name)[new] = getattr(old, name)[theirs]
+            expanded = np.flatnonzero(old.children[theirs])
+            ours, theirs = new.start + expanded, theirs[expanded]
+
+    def _positions(self, nodes: Array) -> Positions:
+        return Positions(self.rules, self.own[nodes], self.opp[nodes], self.moves[nodes])
+
     def _expand(self, nodes: Array, positions: Positions) -> Array:
         """Give new nodes their children, and return their values."""
         logits, values = self.oracle.predict(positions)
         rows, squares = positions.move_list()
-        weights = np.exp(self.PRIOR_POWER * (logits[rows, squares] - logits.max(1)[rows]))
-        counts, new = np.bincount(rows), self._add_nodes(len(rows))
-        self.children[nodes] = counts
-        self.first_child[nodes] = new.start + np.cumsum(counts) - counts
+        power = self.PRIOR_POWER * np.minimum(1, positions.empties() / self.TACTICAL_EMPTIES)
+        weights = np.exp(power[rows] * (logits[rows, squares] - logits.max(1)[rows]))
+        new = self._add_children(nodes, np.bincount(rows))
         self.square[new] = squares
         self.prior[new] = weights / np.bincount(rows, weights)[rows]
         return values
@@ -1766,8 +1789,7 @@ class Forest:
 
     def _leaf_values(self, parents: Array, leaves: Array) -> Array:
         """Values for the side to move at leaves, which are either new or finished games."""
-        before = Positions(self.rules, self.own[parents], self.opp[parents], self.moves[parents])
-        step = before.play(self.square[leaves])
+        step = self._positions(parents).play(self.square[leaves])
         self.own[leaves], self.opp[leaves] = step.after.own, step.after.opp
         self.moves[leaves], self.sign[leaves] = step.after.moves, step.sign
         values = np.zeros(len(leaves), np.float32)
@@ -1778,9 +1800,10 @@ class Forest:
         return values
 
     def grow(self, simulations: int, most_leaves: int, deadline: float = math.inf) -> None:
-        while (left := simulations + 1 - self.visits[self.roots].astype(int)).any():
+        goal = self.visits[self.roots].astype(int) + simulations
+        while (left := goal - self.visits[self.roots].astype(int)).any():
             # A young tree changes with every visit, so only an older one can take many at once.
-            allowed = np.clip((simulations - left) // 3, min(4, most_leaves), most_leaves)
+            allowed = np.clip((goal - left) // 3, min(4, most_leaves), most_leaves)
             self.simulate(np.minimum(left, allowed))
             if time.monotonic() > deadline or self.size > MAX_FOREST_NODES:
                 break
@@ -1836,6 +1859,7 @@ class MctsAgent(Agent):
         self._oracle, self._size, self._seconds = oracle, size, seconds
         self._simulations = MAX_SIMULATIONS if seconds else sims
         self._side_by_side = 1 if seconds else 64
+        self._last_search: Forest | None = None
         self.name = f"mcts ({seconds:g} s a move)" if seconds else f"mcts:{sims}"
 
     def _consider(self, boards: Sequence[Board]) -> list[Opinion]:
@@ -1846,7 +1870,10 @@ class MctsAgent(Agent):
             deadline = time.monotonic() + (self._seconds or math.inf)
             roots = positions_of(boards[first : first + at_once])
             forest = Forest(self._oracle, roots)
+            if last := self._last_search:
+                forest.inherit(last)
             forest.grow(self._simulations, max(1, self.LEAVES_PER_CALL // len(roots)), deadline)
+            self._last_search = forest if forest.size < MAX_FOREST_NODES // 8 else None  # memory
             opinions += opinions_from(rules, *forest.best_moves())
         return opinions
 

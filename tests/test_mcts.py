@@ -26,6 +26,16 @@ def playable(size, empties, count):
     return [b for seed in range(count) if (b := random_game(size, seed, empties))._moves()]
 
 
+def require_consistent(forest):
+    """Each node adds up its children, as a clueless leaf is worth 0, and leads to them."""
+    for node in np.flatnonzero(forest.children):
+        children = forest.first_child[node] + np.arange(forest.children[node])
+        assert forest.visits[node] == 1 + forest.visits[children].sum()
+        total = forest.sign[node] * forest.total[node]
+        assert total == pytest.approx(forest.total[children].sum(), abs=1e-3)
+        assert forest.square[children].tolist() == rl.squares_of(int(forest.moves[node]))
+
+
 def test_values_keep_their_sign_across_passes():
     board = Board.from_transcript(WHITE_PASSES_4X4 + " pass", 4)
     (opinion,) = rl.MctsAgent(Clueless(), 4, 50)._opinions([board])
@@ -58,10 +68,38 @@ def test_every_simulation_is_counted_once(leaves):
     forest = rl.Forest(oracle, rl.positions_of(boards))
     forest.grow(100, leaves)
     assert (forest.visits[forest.roots] == 101).all()
-    for node in np.flatnonzero(forest.children):
-        children = forest.first_child[node] + np.arange(forest.children[node])
-        assert forest.visits[node] == 1 + forest.visits[children].sum()
+    require_consistent(forest)
     assert (max(oracle.batches) > len(boards)) == (leaves > 1)
+
+
+def test_a_search_goes_on_from_the_subtree_of_the_move_played():
+    roots = rl.positions_of(playable(4, 6, 40))
+    old = rl.Forest(Clueless(), roots)
+    old.grow(60, 1)
+    children, _ = old._children_of(old.roots)
+    played = children[old.roots, old.visits[children].argmax(1)]
+    played = played[old.children[played] > 0]
+    assert set(old.sign[played]) == {-1, 1}
+
+    forest = rl.Forest(Clueless(), old._positions(played))
+    forest.inherit(old)
+    assert forest.visits[forest.roots].tolist() == old.visits[played].tolist()
+    require_consistent(forest)
+    forest.grow(30, 4)
+    assert forest.visits[forest.roots].tolist() == (old.visits[played] + 30).tolist()
+    require_consistent(forest)
+
+
+def test_an_agent_keeps_its_tree_only_for_later_positions():
+    agent, board = rl.MctsAgent(Clueless(), 6, 50), Board(6)
+
+    def visits_at(position):
+        agent.choose(position)
+        return agent._last_search.visits[0]
+
+    assert [visits_at(board), visits_at(board)] == [51, 51]
+    assert visits_at(board.after("c2")) > 55
+    assert visits_at(board) == 51
 
 
 def test_a_large_search_is_split_to_fit_memory(monkeypatch):

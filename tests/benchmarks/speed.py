@@ -3,6 +3,7 @@
 The part `peers` needs: pip install pgx open-spiel rust-reversi
 """
 
+import collections
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -140,15 +141,22 @@ def search_strength():
     """The single-game search against one that takes one leaf a call, as large batches do."""
     network = shipped_network()
 
-    class Single(rl.MctsAgent):
+    class Single(rl.Agent):
+        """An agent for each game, so that each keeps its tree as the batch does."""
+
+        _side_by_side = 64
+
+        def __init__(self, *budget):
+            self.agents = collections.defaultdict(lambda: rl.MctsAgent(network, 8, *budget))
+
         def _consider(self, boards):
-            return [rl.MctsAgent._consider(self, [board])[0] for board in boards]
+            return [self.agents[id(board)]._consider([board])[0] for board in boards]
 
     class OneLeaf(rl.MctsAgent):
         LEAVES_PER_CALL = 1
 
-    for name, budget, games in (("120 simulations", (120,), 120), ("20 ms", (0, 0.02), 40)):
-        result = rl.play_match(Single(network, 8, *budget), OneLeaf(network, 8, *budget), games)
+    for name, budget, games in (("120 simulations", (120,), 120), ("80 ms", (0, 0.08), 50)):
+        result = rl.play_match(Single(*budget), OneLeaf(network, 8, *budget), games)
         report(f"Many leaves against one at {name}, {games} games", score(vars(result)))
 
 
