@@ -431,7 +431,7 @@ class Positions:
         return rows, squares
 
     def random_moves(self, rng: Rng) -> Array:
-        """One legal square for each position, all equally likely."""
+        """One legal square for each position, all equally likely. Each must have one."""
         octets = self.rules.words(self.moves).view(np.uint8)  # [n, bytes]
         running = np.bitwise_count(octets.T.copy())
         for earlier, later in itertools.pairwise(running):  # far faster than cumsum
@@ -5012,7 +5012,7 @@ def input_games(text: str, size: int) -> list[Board]:
         return parse_games(os.fsencode(text), quoted(text.strip()), size)
     except ReversiError:
         if re.search(r"\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text):  # it was meant as a file's name
-            raise ReversiError(f"cannot read {text}: there is no such file") from None
+            raise ReversiError(f"cannot read {text}: no such file was found") from None
         raise
 
 
