@@ -7,6 +7,12 @@ def training():
     report("Default train", train("default", ""))
 
 
+def second_seed():
+    """Near 95%, 200 games say little."""
+    result = match("default.pt", "mcts:120", level(3), 200, "--exact-empties 0 --seed 1")
+    report("default, mcts:120 against level 3, seed 1", result)
+
+
 def strength(name="default", games=200):
     for agent in ("mcts:120", "policy"):
         report(f"{name}, {agent} against greedy", match(f"{name}.pt", agent, "greedy", games))
@@ -25,4 +31,4 @@ def baseline_strength():
     strength("baseline", 40)
 
 
-main(__doc__, training, strength, baseline_training, baseline_strength)
+main(__doc__, training, strength, second_seed, baseline_training, baseline_strength)
