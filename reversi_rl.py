@@ -2197,12 +2197,11 @@ class PatternLayout:
         """Counts [EFFECTS, moves] of what each move changes, which no nearby shape can show."""
         rules, move = self.rules, self.rules.bit[squares]
         own, opp, moves, replies, beside_own, _, odd_moves = planes[:7].take(rows, 1)
-        flips = rules.flips(own, opp, move)
-        own, opp = own | flips | move, opp ^ flips
-        next_moves, next_replies = rules.moves(own, opp), rules.moves(opp, own)
-        empty = rules.full ^ (own | opp)
+        theirs, ours = rules.play(own, opp, move)
+        next_moves, next_replies = rules.moves(ours, theirs), rules.moves(theirs, ours)
+        flips, empty = opp ^ theirs, rules.full ^ (ours | theirs)
         changes = [
-            *(flips, flips & rules.around(empty), rules.around(own) & empty & ~beside_own),
+            *(flips, flips & rules.around(empty), rules.around(ours) & empty & ~beside_own),
             *(next_moves & ~moves, moves & ~next_moves),
             *(next_replies & ~replies, replies & ~next_replies, next_replies & rules.corners),
             *(move & plane for plane in (replies, beside_own, odd_moves)),

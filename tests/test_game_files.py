@@ -184,3 +184,8 @@ def test_real_wthor_ends_on_its_results():
     finished = [(game.margin(), 2 * black - 64) for game, black in scored if game.is_over()]
     assert len(finished) == 954 - 8
     assert all(ours == recorded for ours, recorded in finished)
+
+
+@pytest.mark.parametrize("word", ["pass", "pa", "ps", "--"])
+def test_a_line_with_only_a_pass_is_no_title(word):
+    assert not rl.is_title(word)
