@@ -716,10 +716,12 @@ class PatternTable(nn.Module):
         gradients = torch.cat([gradient for _, gradient in self._lookups])  # [n, width]
         self._lookups.clear()
 
-        # A row's gradient is the sum over the samples that read it. With the (row, sample) pairs
-        # sorted, those sums are one more lookup, which is far faster than adding them one by one.
-        pairs = np.sort(read.astype(np.int64) << 32 | np.arange(len(read))[:, None], axis=None)
-        rows, samples = pairs >> 32, pairs & 0xFFFFFFFF
+        # A row's gradient is the sum over the samples that read it. With the reads sorted by row,
+        # those sums are one more lookup, which is far faster than adding them one by one.
+        rows = read.ravel()  # [n * k]
+        halves = rows.astype(np.uint16), (rows >> 16).astype(np.uint16)
+        order = np.lexsort(halves)  # short keys get a radix sort, 5 times faster on some processors
+        rows, samples = rows[order].astype(np.int64), order // read.shape[1]
         starts = np.flatnonzero(np.append(True, rows[1:] != rows[:-1]))
         on_device = functools.partial(torch.as_tensor, device=self.weight.device)
         sums = functional.embedding_bag(
