@@ -1164,9 +1164,10 @@ class BestFirst:
     nearly all the time goes to the network. Nodes 0 to n-1 are the roots.
     """
 
-    TEMPERATURE = 2.0  # in discs: a move this much worse is e times less likely
+    # A move this many discs worse is e times less likely. Guesses are further off in the endgame.
+    EARLY_TEMPERATURE, LATE_TEMPERATURE = 1.2, 2.4
     PLY_COST = 0.02
-    GROWTH = 0.5  # a step expands this share of what was expanded before
+    GROWTH = 0.25  # a step expands this share of what was expanded before
     FEWEST, MOST = 24, 32_768  # leaves in a step, over all trees
 
     def __init__(self, network: Network, roots: Positions) -> None:
@@ -1174,14 +1175,15 @@ class BestFirst:
         self.roots = np.arange(len(roots))
         self.waves: list[Wave] = []
         self.expansions = np.zeros(len(roots), int)  # in each tree
-        self.win_bonus = 2 if network.counts_margin else roots.rules.squares  # beats any guess
         self.seconds_a_leaf = 1e-9  # until a wave has been timed
 
         # Arrays [nodes]
         self.positions = roots
         self.root = self.parent = self.square = self.roots
         self.sign = np.ones(len(roots), np.float32)  # the `Step.sign` of the move into the node
-        self.value = np.zeros(len(roots), np.float32)  # in discs, for who made that move
+        self.guess = np.zeros(len(roots), np.float32)  # in discs, for who made that move
+        self.value = self.guess.copy()  # the same, after the search below the node
+        self.best = self.guess.copy()  # the highest value among the node's children
         self.is_leaf = np.ones(len(roots), bool)  # and not a finished game
 
         self.expand(self.roots)
@@ -1200,9 +1202,10 @@ class BestFirst:
 
     def costs(self) -> Array:
         """[nodes]: -log of the chance of each path, if moves are drawn from a softmax of values."""
-        best = (self.sign * self.value).take(self.parent)
-        regret = (best - self.value) / self.TEMPERATURE
-        weights = np.exp(-np.minimum(regret, 50))
+        filled = 1 - self.positions[self.roots].empties() / self.network.rules.squares
+        temperature = np.interp(filled, [0.2, 0.7], [self.EARLY_TEMPERATURE, self.LATE_TEMPERATURE])
+        regret = (self.best.take(self.parent) - self.value) / temperature.take(self.root)
+        weights = np.exp(-regret.clip(0, 50))
         weights[self.roots] = 0
 
         costs: Array = regret + np.log(np.bincount(self.parent, weights)[self.parent])
@@ -1218,9 +1221,9 @@ class BestFirst:
         parents = leaves[rows]
         step = self.positions[parents].play(squares)
         values = value_in_discs(self.network.afterstate_values(step), self.network.rules.squares)
-        values[step.over] = (step.margin + self.win_bonus * np.sign(step.margin))[step.over]
+        values += 0.01 * step.margin  # a wider win is better, also where the reward does not say so
 
-        children = slice(len(self.value), len(self.value) + len(rows))
+        children = slice(len(self.guess), len(self.guess) + len(rows))
         self.waves.append(Wave(leaves, children, np.searchsorted(rows, np.arange(len(leaves)))))
         self.expansions += np.bincount(self.root[leaves], minlength=len(self.roots))
         self.is_leaf[leaves] = False
@@ -1230,14 +1233,23 @@ class BestFirst:
         self.parent = np.append(self.parent, parents)
         self.square = np.append(self.square, squares)
         self.sign = np.append(self.sign, step.sign)
-        self.value = np.append(self.value, values)
+        self.guess = np.append(self.guess, values)
         self.is_leaf = np.append(self.is_leaf, ~step.over)
 
     def backup(self) -> None:
-        """Negamax. A child is in a later wave than its parent, so one backward sweep is enough."""
+        """Negamax. A child is in a later wave than its parent, so one backward sweep is enough.
+
+        The highest of a few guesses is noisy, so a node's own guess keeps one vote against one
+        for each expansion below it. A finished game outvotes it, which keeps solved values exact.
+        """
+        self.value = self.guess.copy()
+        self.best = np.zeros_like(self.guess)
+        votes = np.where(self.is_leaf, 0, np.inf)
         for parents, children, starts in reversed(self.waves):
-            best = np.maximum.reduceat(self.value[children], starts)
-            self.value[parents] = self.sign[parents] * best
+            self.best[parents] = np.maximum.reduceat(self.value[children], starts)
+            votes[parents] = 1 + np.add.reduceat(votes[children], starts)
+            negamax = self.sign[parents] * self.best[parents]
+            self.value[parents] = negamax + (self.guess[parents] - negamax) / (1 + votes[parents])
 
     def grow(self, expansions: int, most_nodes: int, deadline: float = math.inf) -> None:
         """Search until each tree has that many expansions, or memory or time runs out."""
@@ -1257,19 +1269,24 @@ class BestFirst:
 
     def main_lines(self) -> Iterator[tuple[list[int], float, bool]]:
         """For each root: the best squares for both sides, the margin, and whether that is exact."""
-        is_best = self.value == (self.sign * self.value)[self.parent]
+        is_best = self.value == self.best[self.parent]
         candidates = np.flatnonzero(is_best[len(self.roots) :]) + len(self.roots)
         best_child = np.zeros(len(self.value), int)  # 0 for none
         best_child[self.parent[candidates]] = candidates
         open_leaves = np.bincount(self.root[self.is_leaf], minlength=len(self.roots))
 
         for root in self.roots:
-            node, line = root, []
+            node, line, sign = root, [], 1.0
             while best_child[node]:
                 node = best_child[node]
                 line.append(int(self.square[node]))
-            bonus = 0 if self.is_leaf[node] else self.win_bonus * np.sign(self.value[root])
-            yield line, float(self.value[root] - bonus), not open_leaves[root]
+                sign *= self.sign[node]
+
+            discs = self.best[root]
+            if not self.is_leaf[node]:  # the line ends the game, so its margin can be counted
+                end = self.positions[node : node + 1]
+                discs = sign * end.rules.margin(end.own, end.opp)[0]
+            yield line, float(discs), not open_leaves[root]
 
 
 # ==================================================================================================
@@ -4099,8 +4116,8 @@ class PlayingBestFirst(BestFirst):
         self.positions = self.positions[kept]
         self.parent = renumbered[self.parent[kept]]
         self.root, self.square = self.root[kept], self.square[kept]
-        self.sign, self.value, self.is_leaf = self.sign[kept], self.value[kept], self.is_leaf[kept]
-        self.parent[0], self.sign[0] = 0, 1
+        self.sign, self.guess, self.is_leaf = self.sign[kept], self.guess[kept], self.is_leaf[kept]
+        self.parent[0] = 0
         self.backup()
         return True
 

@@ -42,6 +42,39 @@ def test_every_tree_gets_its_expansions(expansions):
     assert not any(exact for *_, exact in tree.main_lines())
 
 
+class Hopeful(Clueless):
+    """Sure that whoever is to move stands better, so that each ply turns the verdict round."""
+
+    def heads(self, positions, policies):
+        logits, values = super().heads(positions, policies)
+        return logits, values + 0.3
+
+
+def test_a_nodes_own_guess_has_one_vote_against_one_for_each_expansion():
+    tree = rl.BestFirst(Hopeful(8), rl.positions_of([Board()]))
+    guess = tree.value[1]
+    assert guess < -4
+
+    tree.expand(np.array([1]))
+    tree.backup()
+    assert tree.value[1] == pytest.approx((guess - guess) / 2)
+
+    replies = np.flatnonzero(tree.parent == 1)
+    tree.expand(replies)  # three of them, which are then worth 0
+    tree.backup()
+    assert tree.value[1] == pytest.approx(guess / 5)
+
+
+@pytest.mark.parametrize("counts_margin", [True, False])
+def test_wrong_guesses_leave_no_trace_in_a_solved_position(counts_margin):
+    network, boards = Hopeful(5), playable(5, 6, 12)
+    network.counts_margin = counts_margin
+    tree = rl.BestFirst(network, rl.positions_of(boards))
+    tree.grow(5000, 10**6)
+    found = [(discs, exact) for _, discs, exact in tree.main_lines()]
+    assert found == [(rl.Search(board).run().score, True) for board in boards]
+
+
 def test_it_stops_at_its_limits_of_memory_and_time():
     for limits, most_nodes in ((2000,), 3000), ((10**6, 0), 5):
         tree = rl.BestFirst(Clueless(8), rl.positions_of([Board()]))
