@@ -75,7 +75,8 @@ def levels():
 
 def review():
     path = data("positions/endgames-18.obf")
-    reviews = map(json.loads, command(["analyze", path, "--json"])[0].splitlines())
+    out, _ = command(["analyze", path, "--json", "--checkpoint", NETWORK])
+    reviews = map(json.loads, out.splitlines())
     errors, charges = [], []
     for (board, best, scores), reviewed in zip(
         rl.read_solved_positions(path), reviews, strict=True
@@ -91,9 +92,10 @@ def review():
 
 
 def review_time():
+    path = data("games/tournament-1977.pgn")
     for game in (1, 2, 3):
         began = time.perf_counter()
-        command(["analyze", data("games/tournament-1977.pgn"), "--game", game])
+        command(["analyze", path, "--game", game, "--checkpoint", NETWORK])
         report(f"Reviewing game {game}, with start-up", f"{time.perf_counter() - began:.1f} s")
 
 
