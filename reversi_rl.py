@@ -1165,7 +1165,8 @@ class BestFirst:
     """
 
     # A move this many discs worse is e times less likely. Guesses are further off in the endgame.
-    EARLY_TEMPERATURE, LATE_TEMPERATURE = 1.2, 2.4
+    TEMPERATURES = 1.2, 2.4
+    STAGES = 0.2, 0.7  # the shares of the board that are filled at those temperatures
     PLY_COST = 0.02
     GROWTH = 0.25  # a step expands this share of what was expanded before
     FEWEST, MOST = 24, 32_768  # leaves in a step, over all trees
@@ -1202,8 +1203,8 @@ class BestFirst:
 
     def costs(self) -> Array:
         """[nodes]: -log of the chance of each path, if moves are drawn from a softmax of values."""
-        filled = 1 - self.positions[self.roots].empties() / self.network.rules.squares
-        temperature = np.interp(filled, [0.2, 0.7], [self.EARLY_TEMPERATURE, self.LATE_TEMPERATURE])
+        filled = 1 - self.positions[self.roots].empties() / self.network.rules.squares  # [roots]
+        temperature = np.interp(filled, self.STAGES, self.TEMPERATURES)
         regret = (self.best.take(self.parent) - self.value) / temperature.take(self.root)
         weights = np.exp(-regret.clip(0, 50))
         weights[self.roots] = 0
@@ -1267,26 +1268,33 @@ class BestFirst:
             self.backup()
             self.seconds_a_leaf = 1e-9 + (time.monotonic() - began) / len(leaves)
 
-    def main_lines(self) -> Iterator[tuple[list[int], float, bool]]:
-        """For each root: the best squares for both sides, the margin, and whether that is exact."""
+    def best_children(self) -> Array:
+        """[nodes]: each one's child with the highest value, or 0 if it has none."""
         is_best = self.value == self.best[self.parent]
         candidates = np.flatnonzero(is_best[len(self.roots) :]) + len(self.roots)
-        best_child = np.zeros(len(self.value), int)  # 0 for none
+        best_child = np.zeros(len(self.value), int)
         best_child[self.parent[candidates]] = candidates
+        return best_child
+
+    def lines(self, first_moves: Array) -> Iterator[tuple[list[int], float]]:
+        """For children of the roots: the best squares from each one on, and the mover's margin."""
+        best_child = self.best_children()
+        for first in first_moves:
+            path = [first]
+            while best_child[path[-1]]:
+                path.append(best_child[path[-1]])
+
+            discs = self.value[first]
+            if not self.is_leaf[path[-1]]:  # the line ends the game, so its margin can be counted
+                own, opp = self.positions.own[path], self.positions.opp[path]
+                discs = self.sign[path].prod() * self.network.rules.margin(own, opp)[-1]
+            yield self.square[path].tolist(), float(discs)
+
+    def main_lines(self) -> Iterator[tuple[list[int], float, bool]]:
+        """For each root: the line of its best move, the margin, and whether that is exact."""
         open_leaves = np.bincount(self.root[self.is_leaf], minlength=len(self.roots))
-
-        for root in self.roots:
-            node, line, sign = root, [], 1.0
-            while best_child[node]:
-                node = best_child[node]
-                line.append(int(self.square[node]))
-                sign *= self.sign[node]
-
-            discs = self.best[root]
-            if not self.is_leaf[node]:  # the line ends the game, so its margin can be counted
-                end = self.positions[node : node + 1]
-                discs = sign * end.rules.margin(end.own, end.opp)[0]
-            yield line, float(discs), not open_leaves[root]
+        for root, (line, discs) in enumerate(self.lines(self.best_children()[self.roots])):
+            yield line, discs, not open_leaves[root]
 
 
 # ==================================================================================================
@@ -4182,9 +4190,9 @@ class LevelAgent(BestFirstAgent):
         scores = np.full((len(tree.roots), self.network.rules.squares), ILLEGAL, np.float32)
         scores[tree.parent[moves], tree.square[moves]] = tree.value[moves]
         squares = sample_squares(softmax(scores, self._temperature), self._rng)
-        limit = self.network.rules.squares
-        discs = scores[tree.roots, squares].clip(-limit, limit)
-        return list(map(Opinion, squares.tolist(), discs.tolist()))
+
+        chosen = moves.start + np.flatnonzero(tree.square[moves] == squares[tree.parent[moves]])
+        return [Opinion(line[0], discs) for line, discs in tree.lines(chosen)]
 
 
 class PlayingMcts(Mcts):
@@ -4906,12 +4914,13 @@ class Reviewer(NamedTuple):
     early: Looks
     late: Looks  # just before the solver takes over, where games are decided and search sees far
     exact_empties: int
+    confirms_last: bool = False  # an unfinished game's last position always gets the second look
 
 
 def default_reviewer(agent: Agent, exact_empties: int) -> Reviewer:
     early = Looks(agent, agent.with_effort(15))
     late = Looks(agent.with_effort(8), agent.with_effort(150))
-    return Reviewer(early, late, exact_empties)
+    return Reviewer(early, late, exact_empties, confirms_last=True)
 
 
 def build_reviewer(spec: str, options: AgentOptions) -> Reviewer:
@@ -4950,8 +4959,8 @@ class Review:
             wanted = self.wanted
             self._first_look(wanted if wanted is not None and wanted in unrated else unrated[-1])
             yield
-        if len(self.boards[-1].legal_moves()) and self.reviewer.late is not self.reviewer.early:
-            self._second_look(len(self.played))  # an unfinished game's last position is ranked
+        if self.reviewer.confirms_last and not self.boards[-1].is_over():
+            self._second_look(len(self.played))
 
         for _ in range(self.MOST_SECOND_LOOKS):
             moves = self.moves()

@@ -149,6 +149,13 @@ def test_a_low_level_prefers_good_moves_without_always_playing_them():
     assert 3 * squares.count(order[-1]) < squares.count(order[0]) < 250
 
 
+def test_a_level_that_sees_the_end_gives_the_margin_of_the_move_it_chose():
+    boards = playable(8, 3, 12)
+    level = rl.LevelAgent(Clueless(8).trained(), 7, seed=0)
+    for board, opinion in zip(boards, level.opinions(boards), strict=True):
+        assert opinion.discs == rl.solved_move(board, board.name_of(opinion.square)).score
+
+
 @pytest.mark.slow
 def test_a_level_uses_the_shipped_network_unless_there_is_none(cli):
     for size in (5, 6):
