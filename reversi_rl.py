@@ -889,7 +889,7 @@ class Features:
 class PatternNetwork(Network):
     """Table lookups and counts into small dense layers. docs/learning.md has a diagram."""
 
-    POLICY_SHARE = 0.3  # its policy costs three times what its value does
+    POLICY_SHARE = 0.7  # its policy costs more than its value does
     STAGES = 8  # of the game, each with a value output of its own
     WIDEST_ROW = 32  # past this, units in the dense layers pay better, and cost no memory
 
@@ -909,7 +909,7 @@ class PatternNetwork(Network):
             self.value.append(nn.Linear(width, width)).append(nn.ReLU(inplace=True))
         self.value.append(nn.Linear(width, self.STAGES))
 
-        self.move_table = PatternTable(self.index.move_patterns, move_width, rate_factor=5)
+        self.move_table = PatternTable(self.index.move_patterns, move_width, rate_factor=3.5)
         self.context = nn.Linear(width, len(PatternIndex.KINDS) * move_width)
         self.from_effects = nn.Linear(Features.EFFECTS, move_width, bias=False)
         self.policy = nn.Sequential(
@@ -1571,8 +1571,9 @@ class LookaheadLearner(Learner):
         "td_lambda": Option(0.6, 0, 1, "how far value targets look down the game"),
     }
     BATCH_SIZE, STEPS = 2048, 8  # in a few large steps, two threads seldom wait for Python's lock
-    POLICY_WEIGHT = 0.04  # small, so that the shared trunk serves the value first
-    TARGET_TEMPERATURE = 0.035  # about one disc: moves closer than that share the policy's target
+    POLICY_WEIGHT = 0.02  # small, so that the shared trunk serves the value first
+    REGRET_WEIGHT = 10  # beside the cross-entropy, which cares little how bad a wrong move is
+    TARGET_TEMPERATURE = 0.06  # one or two discs: closer moves share the policy's target
     GREEDY_EVERY = 16  # games
 
     def score(self, actor: Network, games: Positions, rng: Rng) -> Array:
@@ -1616,10 +1617,19 @@ class LookaheadLearner(Learner):
     def losses(self, positions: Positions, batch: Samples) -> dict[str, Tensor]:
         with_policy = math.ceil(len(positions) * self.network.POLICY_SHARE)  # rows are shuffled
         logits, values = self.forward(positions, with_policy)  # [with_policy, squares], [n]
-        policy = self.tensor(softmax(batch["scores"][:with_policy], self.TARGET_TEMPERATURE))
+        scores = self.tensor(batch["scores"][:with_policy])  # [with_policy, squares]
+
+        target = torch.softmax(scores / self.TARGET_TEMPERATURE, 1)
+        cross_entropy = functional.cross_entropy(logits, target)
+
+        # Regret is what a move gives away against the best one. No two values differ by over 2.
+        regrets = (scores.amax(1, keepdim=True) - scores).clamp(max=2)
+        expected_regret = (logits.softmax(1) * regrets).sum(1).mean()
+
+        policy_loss = cross_entropy + self.REGRET_WEIGHT * expected_regret
         return {
             "value_loss": functional.mse_loss(values, self.tensor(batch["value"])),
-            "policy_loss": self.POLICY_WEIGHT * functional.cross_entropy(logits, policy),
+            "policy_loss": self.POLICY_WEIGHT * policy_loss,
         }
 
 
@@ -3472,7 +3482,9 @@ class Ranks:
         length = int(self.summed(torch.tensor(len(data))))
         ours = torch.tensor(data) if run else torch.zeros(length, dtype=torch.uint8)
         received = self.summed(ours).numpy().tobytes()
-        return run or restored_run(checkpoint_from(received), device, self.rank)
+        run = run or restored_run(checkpoint_from(received), device, self.rank)
+        self.summed(torch.zeros(1))  # waits for all, so that the budget is not spent on start-up
+        return run
 
     def close(self) -> None:
         if self.count > 1:

@@ -242,6 +242,22 @@ def test_the_policy_learns_the_best_scored_move():
     assert rl.softmax(logits)[-2, GAME.square_of("c1")] > 0.8
 
 
+def test_the_policy_is_charged_by_how_bad_a_wrong_move_is():
+    learner, start = learner_for(Perfect()), rl.positions_of([Board(4)])
+    legal = np.flatnonzero(start.legal())
+
+    def loss_if_three_moves_lose(amount):
+        scores = np.full((1, 16), rl.ILLEGAL, np.float32)
+        scores[0, legal] = 1, 1 - amount, 1 - amount, 1 - amount
+        batch = {"scores": scores, "value": np.zeros(1, np.float32)}
+        return learner.losses(start, batch)["policy_loss"].item()
+
+    # The policy is uniform, so its cross-entropy is the same for any target.
+    weight = learner.POLICY_WEIGHT * learner.REGRET_WEIGHT
+    extra = loss_if_three_moves_lose(0.5) - loss_if_three_moves_lose(0.1)
+    assert 0 < extra == pytest.approx(weight * 0.75 * 0.4, rel=1e-4)
+
+
 def test_pg_returns_belong_to_who_moved():
     assert lesson_of(GAME, algo="pg")[1]["value"].tolist() == BLACKS.tolist()
     assert not lesson_of(Board.from_transcript(DRAW_4X4, 4), algo="pg")[1]["value"].any()

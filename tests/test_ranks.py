@@ -53,6 +53,17 @@ def test_ranks_play_different_games_and_hold_equal_weights(cli, algo):
     assert marks[-1] > 500
 
 
+def test_no_rank_begins_before_all_are_ready():
+    slow_to_restore = (
+        "restore, train = rl.restored_run, rl.Trainer.train; "
+        "rl.restored_run = lambda *args: "
+        "(rl.time.sleep(1), restore(*args), rl.Path('ready').touch())[1]; "
+        "rl.Trainer.train = lambda *args: (print(rl.Path('ready').exists()), train(*args))"
+    )
+    with running_ranks(f"{TRAIN} --episodes 10", 2, slow_to_restore) as ranks:
+        assert [finish(rank).stdout.split()[0] for rank in ranks] == ["True", "True"]
+
+
 def test_one_stopped_rank_stops_all():
     with running_ranks(TRAIN, 2) as ranks:
         wait_for_metrics()
