@@ -7663,8 +7663,8 @@ def review_header(reviewer: Reviewer) -> str:
         )
     return (
         "Figures are discs of final margin. ~ marks an estimate; the others are exact.\n"
-        "With the shipped network and default flags, estimates are typically off by 2 discs at 18 "
-        "empty\nsquares. Earlier in the game, or with less search or training, expect more."
+        "With the shipped network and default flags, estimates are typically off by 1 to 3 discs "
+        "at 18\nempty squares. Earlier in the game, or with less search or training, expect more."
     )
 
 

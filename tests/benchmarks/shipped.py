@@ -73,9 +73,9 @@ def levels():
         report(f"level:{level} against {below}", f"{player['score']:.0%}, {elo}, {took}")
 
 
-def review():
+def review(*flags):
     path = data("positions/endgames-18.obf")
-    out, _ = command(["analyze", path, "--json", "--checkpoint", NETWORK])
+    out, _ = command(["analyze", path, "--json", "--checkpoint", NETWORK, *flags])
     reviews = map(json.loads, out.splitlines())
     errors, charges = [], []
     for (board, best, scores), reviewed in zip(
@@ -91,6 +91,11 @@ def review():
     report("Perfect moves charged 4 or more", f"{blamed} of {len(charges)}")
 
 
+def first_look():
+    """With a named effort there is no second look. This is the default one late in a game."""
+    review("--agent", f"bestfirst:{8 * rl.REVIEW_EXPANSIONS}")
+
+
 def review_time():
     path = data("games/tournament-1977.pgn")
     for game in (1, 2, 3):
@@ -99,4 +104,6 @@ def review_time():
         report(f"Reviewing game {game}, with start-up", f"{time.perf_counter() - began:.1f} s")
 
 
-main(__doc__, endgames, ntest, against_the_release, searches, levels, review, review_time)
+main(
+    __doc__, endgames, ntest, against_the_release, searches, levels, review, first_look, review_time
+)
