@@ -56,9 +56,9 @@ def test_ranks_play_different_games_and_hold_equal_weights(cli, algo):
 def test_no_rank_begins_before_all_are_ready():
     slow_to_restore = (
         "restore, train = rl.restored_run, rl.Trainer.train; "
-        "rl.restored_run = lambda *args: "
-        "(rl.time.sleep(1), restore(*args), rl.Path('ready').touch())[1]; "
-        "rl.Trainer.train = lambda *args: (print(rl.Path('ready').exists()), train(*args))"
+        "ready = rl.Path('ready' + rl.os.environ['RANK']); "
+        "rl.restored_run = lambda *args: (rl.time.sleep(1), restore(*args), ready.touch())[1]; "
+        "rl.Trainer.train = lambda *args: (print(rl.Path('ready1').exists()), train(*args))"
     )
     with running_ranks(f"{TRAIN} --episodes 10", 2, slow_to_restore) as ranks:
         assert [finish(rank).stdout.split()[0] for rank in ranks] == ["True", "True"]
