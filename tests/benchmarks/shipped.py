@@ -93,7 +93,8 @@ def review(*flags):
 
 def first_look():
     """With a named effort there is no second look. This is the default one late in a game."""
-    review("--agent", f"bestfirst:{8 * rl.REVIEW_EXPANSIONS}")
+    reviewer = rl.build_reviewer("bestfirst", rl.AgentOptions(rl.NetworkChoice(NETWORK), 8))
+    review("--agent", f"bestfirst:{reviewer.late.first.count}")
 
 
 def review_time():
