@@ -13,6 +13,7 @@ The script has three parts, and you can stop after any. A section uses only sect
 
 1. The learner
     Basics            errors and type names
+    Wide bitboards    only for boards above 8x8
     Rules             bitboards, and batches of positions
     Networks          a policy and a value, from convolutions or from an n-tuple network
     Tree search       Monte Carlo tree search with PUCT, and best-first minimax
@@ -52,6 +53,7 @@ import itertools
 import json
 import math
 import numbers
+import operator
 import os
 import queue
 import re
@@ -141,17 +143,105 @@ def diverged(symptom: str) -> RunError:
 
 
 # ==================================================================================================
+# Wide bitboards
+# ==================================================================================================
+
+# Up to 8x8 a board fits in one 64-bit word. If that is all you care for, skip to "Rules".
+
+
+class Wide:
+    """Stands in for an array of uint64 where a board takes several words, one array for each.
+
+    Every operation is done word by word, and a shift carries bits from one word to the next.
+    """
+
+    def __init__(self, words: Iterable[Array]) -> None:
+        self.words = list(words)  # the lowest first
+        self.shape = self.words[0].shape
+
+    def _word_by_word(self, operation: Callable[[Any, Any], Array], other: Wide | int) -> Wide:
+        if isinstance(other, Wide):
+            return Wide(map(operation, self.words, other.words))
+        return Wide(operation(word, word_of(other, at)) for at, word in enumerate(self.words))
+
+    __and__ = __rand__ = functools.partialmethod(_word_by_word, operator.and_)
+    __or__ = __ror__ = functools.partialmethod(_word_by_word, operator.or_)
+    __xor__ = __rxor__ = functools.partialmethod(_word_by_word, operator.xor)
+
+    def __invert__(self) -> Wide:
+        return Wide(~word for word in self.words)
+
+    def __mul__(self, kept: Array) -> Wide:
+        return Wide(word * kept for word in self.words)
+
+    def __lshift__(self, step: Array | int) -> Wide:
+        shifted = [word << step for word in self.words]
+        for higher, word in zip(shifted[1:], self.words, strict=False):
+            higher |= word >> 64 - step
+        return Wide(shifted)
+
+    def __rshift__(self, step: Array | int) -> Wide:
+        shifted = [word >> step for word in self.words]
+        for lower, word in zip(shifted, self.words[1:], strict=False):
+            lower |= word << 64 - step
+        return Wide(shifted)
+
+    def astype(self, kind: type[bool]) -> Array:
+        """Which boards are not empty."""
+        return np.asarray(functools.reduce(operator.or_, self.words), kind)
+
+    def tolist(self) -> list[int]:
+        boards = zip(*(word.tolist() for word in self.words), strict=True)
+        return [sum(word << 64 * at for at, word in enumerate(board)) for board in boards]
+
+    def __len__(self) -> int:
+        return len(self.words[0])
+
+    def __getitem__(self, rows: Any) -> Wide:
+        return Wide(word[rows] for word in self.words)
+
+    def __setitem__(self, rows: Any, boards: Wide) -> None:
+        for word, new in zip(self.words, boards.words, strict=True):
+            word[rows] = new
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Wide:
+        """NumPy calls this for np.copy, np.stack and their like, which only move boards about."""
+        boards, *rest = args  # one batch, or a list of them
+        is_one = isinstance(boards, Wide)
+        words = boards.words if is_one else zip(*(batch.words for batch in boards), strict=True)
+        return Wide(function(word, *rest, **options) for word in words)
+
+
+def word_of(board: int, at: int) -> int:
+    return board >> 64 * at & 2**64 - 1
+
+
+# ==================================================================================================
 # Rules
 # ==================================================================================================
 
 # A bitboard is a set of squares, with bit `row * size + column` for each. It is a Python int for
-# one position. For a batch it is an array of uint64, or of Python ints on boards above 8x8.
+# one position. For a batch it is an array of uint64, or `Wide` on boards above 8x8.
 Bits: TypeAlias = Any
 Cell: TypeAlias = tuple[int, int]  # row and column
 
 
 def block_of(top: int, left: int, height: int, width: int) -> list[Cell]:
     return list(itertools.product(range(top, top + height), range(left, left + width)))
+
+
+def words_of(bits: Bits) -> list[Array]:
+    return bits.words if isinstance(bits, Wide) else [bits]
+
+
+def occupied(bits: Bits) -> Array:
+    """Which bitboards of a batch are not empty."""
+    return np.asarray(bits.astype(bool))
+
+
+def union(bits: Bits) -> Bits:
+    """From bitboards [4, n], the squares [n] that are in any of the four."""
+    return bits[0] | bits[1] | bits[2] | bits[3]
 
 
 class Rules:
@@ -166,8 +256,8 @@ class Rules:
         self.size = size
         self.squares = size * size
         self.full = (1 << self.squares) - 1
-        self.dtype = np.dtype(np.uint64 if self.squares <= 64 else object)
-        self.bit = np.array([1 << square for square in range(self.squares)], self.dtype)
+        self.word_count = math.ceil(self.squares / 64)
+        self.bit = self.batch([1 << square for square in range(self.squares)])
 
         centre = (size - 1) // 2
         black = self.mask([(centre, centre + 1), (centre + 1, centre)])
@@ -184,14 +274,12 @@ class Rules:
         self._west = self.mask(block_of(0, 0, size, size - 1))
         self._east = self.mask(block_of(0, 1, size, size - 1))
         inner = self._west & self._east
-        self._axes = []
-        for step, flippable in (1, inner), (size - 1, inner), (size, self.full), (size + 1, inner):
-            ray_from_a1 = sum(1 << step * distance for distance in range(1, size))
-            self._axes.append((step, 2 * step, flippable, ray_from_a1))
+        steps, flippable = [1, size - 1, size, size + 1], [inner, inner, self.full, inner]
+        self._axes = [(step, 2 * step, at) for step, at in zip(steps, flippable, strict=True)]
 
         # A batch takes all four axes in one pass: fewer, larger operations suit NumPy.
-        columns = np.array(self._axes, self.dtype).T[..., None]  # each is [4 axes, 1]
-        self._stacked_axes = [tuple(columns)]
+        column = np.array(steps, np.uint64)[:, None]  # [4 axes, 1]
+        self._stacked_axes = [(column, 2 * column, self.batch(flippable)[:, None])]
         self._leaps = range((size - 3) // 2)  # a run grows by 1, by 1, then by 2 for each leap
 
     def __deepcopy__(self, memo: object) -> Rules:
@@ -200,11 +288,17 @@ class Rules:
     def mask(self, cells: Iterable[Cell]) -> int:
         return sum(1 << row * self.size + col for row, col in cells)
 
+    def batch(self, boards: Sequence[int]) -> Bits:
+        if self.word_count == 1:
+            return np.array(boards, np.uint64)
+        words = ([word_of(board, at) for board in boards] for at in range(self.word_count))
+        return Wide(np.array(word, np.uint64) for word in words)
+
     def moves(self, own: Bits, opp: Bits) -> Bits:
         """The squares where `own` can play: empty, and behind a run of opposing discs."""
         batch = type(own) is not int
         moves = 0
-        for step, leap, flippable, _ in self._stacked_axes if batch else self._axes:
+        for step, leap, flippable in self._stacked_axes if batch else self._axes:
             discs = opp & flippable
             up = discs & own << step
             down = discs & own >> step
@@ -219,32 +313,33 @@ class Rules:
             moves |= up << step | down >> step
 
         empty = self.full ^ (own | opp)
-        return empty & (np.bitwise_or.reduce(moves) if batch else moves)
+        return empty & (union(moves) if batch else moves)
 
     def flips(self, own: Bits, opp: Bits, move: Bits) -> Bits:
         """The discs that flip when `own` plays on the empty square `move`, a single bit."""
         batch = type(move) is not int  # one position can skip the directions that have no run
-        one_if_any: Callable[[Bits], Bits] = np.sign if batch else bool
+        one_if_any: Callable[[Bits], Any] = occupied if batch else bool
         flips = 0
-        for step, leap, flippable, ray_from_a1 in self._stacked_axes if batch else self._axes:
+        for step, leap, flippable in self._stacked_axes if batch else self._axes:
             discs = opp & flippable
 
-            # Upwards, the square that ends the run is a lowest bit, which `x & -x` finds.
-            if batch or discs & move << step:
-                ray = ray_from_a1 * move
-                stops = ray & ~discs
-                anchor = stops & -stops & own
-                flips |= ray & (anchor - one_if_any(anchor))
+            # A run grows from the move, and flips if it ends at one of the mover's discs.
+            up = discs & move << step
+            if batch or up:
+                up |= discs & up << step
+                pairs = discs & discs << step
+                for _ in self._leaps:
+                    up |= pairs & up << leap
+                flips |= up * one_if_any(own & up << step)
 
-            # Downwards, the run has to be grown.
-            run = discs & move >> step
-            if batch or run:
-                run |= discs & run >> step
+            down = discs & move >> step
+            if batch or down:
+                down |= discs & down >> step
                 pairs = discs & discs >> step
                 for _ in self._leaps:
-                    run |= pairs & run >> leap
-                flips |= run * one_if_any(own & run >> step)
-        return np.bitwise_or.reduce(flips) if batch else flips
+                    down |= pairs & down >> leap
+                flips |= down * one_if_any(own & down >> step)
+        return union(flips) if batch else flips
 
     def play(self, own: Bits, opp: Bits, move: Bits) -> tuple[Bits, Bits]:
         """The position after a legal move, as the other side sees it."""
@@ -259,7 +354,8 @@ class Rules:
     def count(self, bits: Bits) -> Any:
         if type(bits) is int:
             return bits.bit_count()
-        return np.bitwise_count(bits).astype(np.int64)  # uint8 would wrap when subtracted
+        counts = map(np.bitwise_count, words_of(bits))
+        return sum(counts, np.int64(0))  # uint8 would wrap when subtracted
 
     def margin(self, own: Bits, opp: Bits) -> Any:
         """The final score for `own`, with the empty squares going to the winner."""
@@ -267,28 +363,18 @@ class Rules:
         empty = self.squares - mine - theirs
         return mine - theirs + empty * (mine > theirs) - empty * (mine < theirs)
 
-    def words(self, bits: Array) -> Array:
-        """Bitboards [...] as 64-bit words [..., words], lowest first."""
-        if self.squares <= 64:
-            return np.ascontiguousarray(bits, "<u8")[..., None]
-        count = math.ceil(self.squares / 64)
-        joined = b"".join([board.to_bytes(8 * count, "little") for board in bits.flat])
-        return np.frombuffer(joined, "<u8").reshape(*bits.shape, count)
-
-    def unpack(self, bits: Array) -> Array:
+    def unpack(self, bits: Bits) -> Array:
         """Bitboards [...] as zeros and ones [..., squares]."""
-        words = self.words(bits)
-        cells = np.unpackbits(words.view(np.uint8), bitorder="little")
-        return cells.reshape(*bits.shape, 64 * words.shape[-1])[..., : self.squares]
+        words = np.stack(words_of(bits), -1, dtype="<u8")  # [..., words]
+        cells = np.unpackbits(words.ravel().view(np.uint8), bitorder="little")
+        return cells.reshape(*bits.shape, 64 * self.word_count)[..., : self.squares]
 
-    def pack(self, cells: Array) -> Array:
-        """Zeros and ones [n, squares] as bitboards [n]."""
-        octets = np.packbits(cells, axis=1, bitorder="little")
-        if self.squares > 64:
-            return np.array([int.from_bytes(row.tobytes(), "little") for row in octets], object)
-        words = np.zeros((len(cells), 8), np.uint8)
-        words[:, : octets.shape[1]] = octets
-        return words.view("<u8")[:, 0]
+    def pack(self, cells: Array) -> Bits:
+        """Zeros and ones [..., squares] as bitboards [...]."""
+        octets = np.zeros((*cells.shape[:-1], 8 * self.word_count), np.uint8)
+        octets[..., : math.ceil(self.squares / 8)] = np.packbits(cells, -1, bitorder="little")
+        words = np.moveaxis(octets.view("<u8"), -1, 0).copy()  # [words, ...]
+        return words[0] if self.word_count == 1 else Wide(words)
 
 
 rules_for = functools.cache(Rules)
@@ -297,10 +383,10 @@ rules_for = functools.cache(Rules)
 class Positions:
     """A batch of positions with their legal moves: three bitboards [n]."""
 
-    FEW = 6  # below this, the rules are faster on plain ints than on arrays
+    FEW = 6  # for each word. Below this, the rules are faster on plain ints than on arrays
     MANY = 10_000  # above this, the arrays outgrow the processor's cache
 
-    def __init__(self, rules: Rules, own: Array, opp: Array, moves: Array | None = None) -> None:
+    def __init__(self, rules: Rules, own: Bits, opp: Bits, moves: Bits | None = None) -> None:
         self.rules = rules
         self.own = own
         self.opp = opp
@@ -308,8 +394,8 @@ class Positions:
 
     @classmethod
     def start(cls, rules: Rules, count: int) -> Positions:
-        own, opp = (np.full(count, discs, rules.dtype) for discs in rules.start)
-        return cls(rules, own, opp)
+        own, opp = (rules.batch([discs]) for discs in rules.start)
+        return cls(rules, own, opp)[np.zeros(count, int)]
 
     def __len__(self) -> int:
         return len(self.own)
@@ -317,12 +403,12 @@ class Positions:
     def __getitem__(self, rows: Array | slice) -> Positions:
         return Positions(self.rules, self.own[rows], self.opp[rows], self.moves[rows])
 
-    def _apply(self, rule: Callable[..., Bits], *boards: Array) -> Array:
+    def _apply(self, rule: Callable[..., Bits], *boards: Bits) -> Bits:
         """`rule(*boards)`, in whichever way is fastest for that many."""
         count = len(boards[0])
-        if count < self.FEW:
+        if count < self.FEW * self.rules.word_count:
             plain_ints = (bits.tolist() for bits in boards)
-            return np.array(list(map(rule, *plain_ints)), self.rules.dtype)
+            return self.rules.batch(list(map(rule, *plain_ints)))
         parts = [slice(first, first + self.MANY) for first in range(0, count, self.MANY)]
         with np.errstate():  # which restores the buffer size
             np.setbufsize(256)  # NumPy copies a broadcast operand whose rows fit in its buffer
@@ -331,7 +417,7 @@ class Positions:
     def empties(self) -> Array:
         return np.asarray(self.rules.squares - self.rules.count(self.own | self.opp))
 
-    def replies(self) -> Array:
+    def replies(self) -> Bits:
         """Where the opponent could play, were it to move."""
         return self._apply(self.rules.moves, self.opp, self.own)
 
@@ -339,12 +425,16 @@ class Positions:
         """The legal moves as booleans [n, squares]."""
         return self.rules.unpack(self.moves).view(bool)
 
+    def allows(self, squares: Array) -> Array:
+        """Whether each position's square is a legal move."""
+        return occupied(self.moves & self.rules.bit[squares])
+
     def move_list(self) -> tuple[Array, Array]:
         """The row in the batch and the square of every legal move, in order of rows."""
         rows, squares = np.divmod(np.flatnonzero(self.legal()), self.rules.squares)
         return rows, squares
 
-    def flips(self, squares: Array) -> Array:
+    def flips(self, squares: Array) -> Bits:
         return self._apply(self.rules.flips, self.own, self.opp, self.rules.bit[squares])
 
     def play(self, squares: Array) -> Step:
@@ -356,26 +446,29 @@ class Positions:
         sign = np.full(len(self), -1, np.float32)
 
         # A side with no move hands the turn back. If neither has one, the game is over.
-        stuck = np.flatnonzero(moves == 0)
+        stuck = np.flatnonzero(~occupied(moves))
         own[stuck], opp[stuck] = opp[stuck], own[stuck]
         moves[stuck] = self._apply(self.rules.moves, own[stuck], opp[stuck])
         sign[stuck] = 1
 
-        over = moves == 0
+        over = ~occupied(moves)
         margin = np.zeros(len(self), np.int64)
         margin[over] = self.rules.margin(own[over], opp[over])
         return Step(Positions(self.rules, own, opp, moves), sign, over, margin)
 
-    def restarted(self, rows: Array) -> Positions:
-        """A copy with new games in `rows`."""
-        fresh = Positions(self.rules, self.own.copy(), self.opp.copy(), self.moves.copy())
-        fresh.own[rows], fresh.opp[rows] = self.rules.start
-        fresh.moves[rows] = self.rules.moves(*self.rules.start)
-        return fresh
+    def restarted(self, over: Array) -> Positions:
+        """With new games where `over`."""
+        with_new_game = self.joined(Positions.start(self.rules, 1))
+        return with_new_game[np.where(over, len(self), np.arange(len(self)))]
 
     def joined(self, other: Positions) -> Positions:
-        own, opp = np.append(self.own, other.own), np.append(self.opp, other.opp)
-        return Positions(self.rules, own, opp, np.append(self.moves, other.moves))
+        pairs = (self.own, other.own), (self.opp, other.opp), (self.moves, other.moves)
+        return Positions(self.rules, *map(np.concatenate, pairs))
+
+    def planes(self) -> Array:
+        """Zeros and ones [n, 3, size, size]: the mover's discs, the other's, and the legal moves."""
+        cells = self.rules.unpack(np.stack([self.own, self.opp, self.moves], 1))
+        return np.ascontiguousarray(cells).reshape(-1, 3, self.rules.size, self.rules.size)
 
     def turned(self, view: Array) -> Positions:
         """The positions under one of `Rules.views`."""
@@ -521,10 +614,9 @@ class ConvNetwork(Network):
         self.value = nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, 1))
 
     def heads(self, positions: Positions, with_policy: int) -> tuple[Tensor, Tensor]:
-        rules = self.rules
-        board = np.full(len(positions), rules.full, rules.dtype)  # tells empty from off the board
-        cells = rules.unpack(np.stack([positions.own, positions.opp, positions.moves, board], 1))
-        planes = self.tensor(cells).float().reshape(-1, 4, rules.size, rules.size)
+        planes = self.tensor(positions.planes()).float()  # [n, 3, size, size]
+        on_board = torch.ones_like(planes[:, :1])  # tells empty squares from the padding
+        planes = torch.cat([planes, on_board], 1)
 
         hidden = self.stem(planes.contiguous(memory_format=torch.channels_last))
         for block in self.blocks:
@@ -533,7 +625,7 @@ class ConvNetwork(Network):
 
         illegal = planes[:, 2].flatten(1) == 0  # [n, squares]
         logits = self.policy(hidden)[..., 0].masked_fill(illegal, ILLEGAL)
-        values = self.value(hidden.sum(1) / rules.size)[:, 0]  # [n]
+        values = self.value(hidden.sum(1) / self.rules.size)[:, 0]  # [n]
         return logits[:with_policy], values
 
 
@@ -550,22 +642,34 @@ class ConvNetwork(Network):
 # the rows are added up. A position thus touches few weights, which is why it is fast on a CPU.
 
 
-def value_patterns(size: int) -> dict[str, list[Cell]]:
-    """The patterns behind the value, measured from a corner. None has over ten squares."""
-    span = min(size, 8)
-    half = (size + 1) // 2
-    patterns = {f"row {row}": block_of(row, 0, 1, span) for row in range(min(4, half))}
-    for offset in range(min(5, size - 2)):
-        patterns[f"diagonal {offset}"] = [(i, i + offset) for i in range(min(8, size - offset))]
+LAYOUT = 2  # of the patterns. A checkpoint records it, since its tables fit no other
 
-    x_squares = [(1, 1), (1, size - 2)] if size <= 8 else [(1, 1)]
-    patterns["edge"] = block_of(0, 0, 1, span) + x_squares
+
+def value_patterns(size: int, layout: int) -> dict[str, list[Cell]]:
+    """The patterns behind the value, measured from a corner. None has over ten squares."""
+    one_ended = layout == 1 and size > 8  # that layout cut long lines off, and learned more slowly
+
+    def ends(line: list[Cell], each: int = 4) -> list[Cell]:
+        """A line that is too long loses its middle, which matters least."""
+        return line[:8] if one_ended else line[:each] + line[each:][-each:]
+
+    half = (size + 1) // 2
+    edge = block_of(0, 0, 1, size)
+    patterns = {"row 0": ends(edge, 5)}
+    for row in range(1, min(4, half)):
+        patterns[f"row {row}"] = ends(block_of(row, 0, 1, size))
+    for offset in range(min(5, size - 2)):
+        patterns[f"diagonal {offset}"] = ends([(i, i + offset) for i in range(size - offset)])
+
+    x_squares = [(1, 1)] if one_ended else [(1, 1), (1, size - 2)]
+    patterns["edge"] = ends(edge) + x_squares
     patterns["block 3x3"] = block_of(0, 0, 3, 3)
     patterns["block 2x5"] = block_of(0, 0, 2, min(5, size))
     patterns["block inside"] = block_of(1, 1, 3, 3)
     patterns["block triangle"] = [cell for cell in block_of(0, 0, 4, 4) if sum(cell) < 4]
     for top in range(min(3, half - 1) if size > 5 else 0):
-        patterns[f"block beside row {top}"] = block_of(top, 2, 2, 4)
+        left = 2 if one_ended else max(2, size // 2 - 2)
+        patterns[f"block beside row {top}"] = block_of(top, left, 2, 4)
 
     centre = range(3, (size - 1) // 2, 2)  # only boards above 8x8 have one left to cover
     for top, left in itertools.combinations_with_replacement(centre, 2):
@@ -596,12 +700,12 @@ class PatternIndex:
     # A square's kind is its distance to the two nearest edges, up to 3: (0, 0) is a corner.
     KINDS = tuple(itertools.combinations_with_replacement(range(4), 2))
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, layout: int) -> None:
         self.rules = rules
         # Symmetry gives each square a twin in the top left eighth of the board.
         self._twins = [divmod(int(square), rules.size) for square in rules.views.min(0)]
         self.kind = np.array([self.KINDS.index((min(r, 3), min(c, 3))) for r, c in self._twins])
-        self._index_value_patterns()
+        self._index_value_patterns(value_patterns(rules.size, layout))
         self._index_move_patterns()
 
     def __deepcopy__(self, memo: object) -> PatternIndex:
@@ -613,11 +717,11 @@ class PatternIndex:
         column[list(squares)] = 3.0 ** torch.arange(len(squares)).flip(0)
         return column
 
-    def _index_value_patterns(self) -> None:
+    def _index_value_patterns(self, patterns: Mapping[str, list[Cell]]) -> None:
         self.value_patterns: dict[str, Pattern] = {}
         columns, offsets, row_of_number = [], [], []
         numbers_used = rows_used = 0
-        for name, cells in value_patterns(self.rules.size).items():
+        for name, cells in patterns.items():
             squares = [row * self.rules.size + col for row, col in cells]
             placements = self.rules.views[:, squares].tolist()  # [8, digits]
             by_squares = {frozenset(placement): placement for placement in placements}
@@ -646,7 +750,7 @@ class PatternIndex:
     def _index_move_patterns(self) -> None:
         self.move_patterns: dict[str, Pattern] = {}
         size = self.rules.size
-        columns, offsets = [], []
+        placements, offsets = [], []
         rows_used = 0
         for square, (row, col) in enumerate(self._twins):
             view = next(view for view in self.rules.views if view[row * size + col] == square)
@@ -658,11 +762,12 @@ class PatternIndex:
                     self.move_patterns[name] = Pattern(cells, rows)
                     rows_used += rows.size
                 placement = [view[(row + down) * size + col + right] for down, right in cells]
-                columns.append(self._digit_weights(placement))
+                placements.append([size * size] * (7 - len(cells)) + placement)  # leading zeros
                 offsets.append(self.move_patterns[name].rows.min())
 
-        self._move_digits = torch.stack(columns, 1)  # [squares, squares * 10]
-        self._move_offsets = torch.tensor(offsets).float()  # [squares * 10]
+        self._move_squares = np.array(placements, np.int32).reshape(size * size, 10 * 7)
+        self._move_powers = 3.0 ** torch.arange(7).flip(0)
+        self._move_offsets = torch.tensor(offsets).int().view(size * size, 10)
 
     def digits(self, positions: Positions) -> Tensor:
         """[n, squares]: 0 for empty, 1 for own and 2 for opposing."""
@@ -674,10 +779,14 @@ class PatternIndex:
         numbers = torch.addmm(self._value_offsets, digits, self._value_digits).int()
         return self._row_of_number.index_select(0, numbers.flatten()).view_as(numbers)
 
-    def move_rows(self, digits: Tensor, moves: Tensor) -> Tensor:
-        """[moves, 10], for `moves` that index a flattened [n, squares]."""
-        numbers = torch.addmm(self._move_offsets, digits, self._move_digits)
-        return numbers.view(digits.numel(), -1).index_select(0, moves).int()
+    def move_rows(self, digits: Tensor, rows: Array, squares: Array) -> Tensor:
+        """[moves, 10], for the moves of `Positions.move_list`."""
+        padded = functional.pad(digits, (0, 1))  # [n, squares + 1], with a last zero
+        read = self._move_squares.take(squares, 0)  # [moves, 10 * 7]
+        read += (rows[:, None] * padded.shape[1]).astype(np.int32)
+        contents = padded.flatten().index_select(0, torch.from_numpy(read).flatten())
+        numbers = (contents.view(-1, 7) @ self._move_powers).view(-1, 10)  # [moves, 10]
+        return numbers.int() + self._move_offsets.index_select(0, torch.from_numpy(squares))
 
 
 pattern_index = functools.cache(PatternIndex)
@@ -808,15 +917,15 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Planes(NamedTuple):
     """What no small pattern can show, as bitboards [n]."""
 
-    own: Array
-    opp: Array
-    moves: Array
-    replies: Array
-    beside_own: Array  # empty squares, where the other side may get moves later
-    beside_opp: Array
-    odd_moves: Array  # into a quarter with an odd number of empty squares, to have the last move
-    odd_replies: Array
-    contested: Array  # where both sides can play
+    own: Bits
+    opp: Bits
+    moves: Bits
+    replies: Bits
+    beside_own: Bits  # empty squares, where the other side may get moves later
+    beside_opp: Bits
+    odd_moves: Bits  # into a quarter with an odd number of empty squares, to have the last move
+    odd_replies: Bits
+    contested: Bits  # where both sides can play
 
 
 class Features:
@@ -828,14 +937,14 @@ class Features:
     def __init__(self, rules: Rules, kind: Array) -> None:
         self.rules = rules
         members = np.arange(len(PatternIndex.KINDS))[:, None] == kind  # [kinds, squares]
-        self._kinds = rules.words(rules.pack(members)).T[..., None]  # [words, kinds, 1]
+        self._kinds = rules.pack(members)[:, None]  # [kinds, 1]
         scales = np.tile(1 / np.maximum(4, members.sum(1) // 2), len(Planes._fields))
         self._scales = torch.tensor([*scales, 1]).float()  # keep the counts near 1
 
         half = rules.size // 2
         corners = itertools.product((0, rules.size - half), repeat=2)
-        quarters = [[rules.mask(block_of(top, left, half, half))] for top, left in corners]
-        self._quarters = np.array(quarters, rules.dtype)  # [4, 1]
+        quarters = [rules.mask(block_of(top, left, half, half)) for top, left in corners]
+        self._quarters = rules.batch(quarters)[:, None]  # [4, 1]
 
     def planes(self, positions: Positions) -> Planes:
         own, opp, moves = positions.own, positions.opp, positions.moves
@@ -843,7 +952,8 @@ class Features:
         empty = self.rules.full ^ (own | opp)
         beside_own = self.rules.around(own) & empty
         beside_opp = self.rules.around(opp) & empty
-        odd = (self._quarters * (np.bitwise_count(empty & self._quarters) & 1)).sum(0)
+        is_odd = (self.rules.count(empty & self._quarters) & 1).astype(bool)  # [4, n]
+        odd = union(self._quarters * is_odd)
         contested = moves & replies
         return Planes(
             own, opp, moves, replies, beside_own, beside_opp, moves & odd, replies & odd, contested
@@ -854,15 +964,15 @@ class Features:
         counts = np.zeros((self.COUNTS, len(planes.own)), np.uint8)
         by_plane = counts[:-1].reshape(len(planes), len(PatternIndex.KINDS), -1)
         for plane, by_kind in zip(planes, by_plane, strict=True):
-            for word, kinds in zip(self.rules.words(plane).T, self._kinds, strict=True):
-                by_kind += np.bitwise_count(word & kinds)
+            for word in words_of(plane & self._kinds):
+                by_kind += np.bitwise_count(word)
         counts[-1] = (self.rules.squares - self.rules.count(planes.own | planes.opp)) & 1
         return torch.from_numpy(counts).T.float().mul_(self._scales)
 
     def effects(self, planes: Planes, rows: Array, squares: Array) -> Tensor:
         """[moves, EFFECTS]: counts of what each move changes."""
         rules = self.rules
-        before = Planes(*(plane.take(rows) for plane in planes))
+        before = Planes(*(np.take(plane, rows) for plane in planes))
         move = rules.bit[squares]
         flips = Positions(rules, before.own, before.opp, before.moves).flips(squares)
         after = Positions(rules, before.own | flips | move, before.opp ^ flips)  # the same side's
@@ -882,7 +992,7 @@ class Features:
             "is beside own discs": move & before.beside_own,
             "is in an odd quarter": move & before.odd_moves,
         }
-        counts = np.bitwise_count(np.array(list(effects.values())))
+        counts = rules.count(np.stack(list(effects.values())))
         return torch.from_numpy(counts.astype(np.float32)).T
 
 
@@ -893,9 +1003,9 @@ class PatternNetwork(Network):
     STAGES = 8  # of the game, each with a value output of its own
     WIDEST_ROW = 32  # past this, units in the dense layers pay better, and cost no memory
 
-    def __init__(self, rules: Rules, width: int, depth: int) -> None:
+    def __init__(self, rules: Rules, width: int, depth: int, layout: int = LAYOUT) -> None:
         super().__init__(rules, width, depth)
-        self.index = pattern_index(rules)
+        self.index = pattern_index(rules, layout)
         self.features = Features(rules, self.index.kind)
         row_width = min(width // 2, self.WIDEST_ROW)
         move_width = min(width // 4, self.WIDEST_ROW)
@@ -945,7 +1055,7 @@ class PatternNetwork(Network):
         """Each legal move reads the patterns around it, its effects, and the trunk as context."""
         rows, squares = positions.move_list()  # [moves]
         moves = torch.from_numpy(rows * self.rules.squares + squares)
-        patterns = self.move_table(self.index.move_rows(digits, moves))  # [moves, move_width]
+        patterns = self.move_table(self.index.move_rows(digits, rows, squares))  # [moves, width]
         effects = self.features.effects(planes, rows, squares).to(self.device)  # [moves, EFFECTS]
 
         by_kind = self.context(hidden).view(-1, patterns.shape[1])  # [n * kinds, move_width]
@@ -970,9 +1080,9 @@ TRUNKS: dict[str, type[Network]] = {"pattern": PatternNetwork, "conv": ConvNetwo
 class Nodes:
     """The nodes of many search trees, as arrays [nodes]. A node's children lie side by side."""
 
-    own: Array  # the position, known from the node's first visit on
-    opp: Array
-    moves: Array
+    own: Bits  # the position, known from the node's first visit on
+    opp: Bits
+    moves: Bits
     square: Array  # the move into the node
     sign: Array  # the `Step.sign` of that move
     prior: Array  # the policy's probability for it
@@ -984,7 +1094,7 @@ class Nodes:
 
     @classmethod
     def blank(cls, rules: Rules, count: int) -> Nodes:
-        own, opp, moves = np.zeros((3, count), rules.dtype)
+        own, opp, moves = np.tile(rules.batch([0]), (3, count))
         sign, prior, visits, total = np.zeros((4, count), np.float32)
         square, first_child, children, root = np.zeros((4, count), np.int32)
         return cls(own, opp, moves, square, sign, prior, visits, total, first_child, children, root)
@@ -1309,8 +1419,8 @@ Samples: TypeAlias = dict[str, Array]
 class Rollout(NamedTuple):
     """Consecutive moves of games played side by side. Arrays are [steps, games] unless noted."""
 
-    own: Array  # the position before the move
-    opp: Array
+    own: Bits  # the position before the move
+    opp: Bits
     scores: Array  # [steps, games, squares]: what the learning rule thought of each move
     square: Array  # the move that was played
     sign: Array  # turns a value at the next step into a value for who moved
@@ -1318,7 +1428,7 @@ class Rollout(NamedTuple):
     margin: Array  # where `over`, the final margin for who moved; else 0
     last: Positions  # where the games stand after the last step; they have no scores yet
 
-    def later(self, steps: int) -> tuple[Array, Array]:
+    def later(self, steps: int) -> tuple[Bits, Bits]:
         """`own` and `opp` that many steps on, or else at the rollout's end."""
         times = np.minimum(np.arange(len(self.own)) + steps, len(self.own))
         own = np.vstack([self.own, self.last.own])
@@ -1332,7 +1442,9 @@ class Rollout(NamedTuple):
     def samples(self, **columns: Array) -> Samples:
         """The positions and `columns` [steps, games, ...], with one row for each move."""
         columns = {"own": self.own, "opp": self.opp, **columns}
-        return {name: column.reshape(-1, *column.shape[2:]) for name, column in columns.items()}
+        return {
+            name: np.reshape(column, (-1, *column.shape[2:])) for name, column in columns.items()
+        }
 
     def outcome_samples(self, network: Network, **columns: Array) -> Samples:
         """The same for the moves of finished games, with "value": the reward for who moved."""
@@ -1355,7 +1467,7 @@ def roll_out(
     for _ in range(steps):
         scores = score(games)
         squares = pick(games, scores)
-        if not np.all(games.moves & games.rules.bit[squares]):
+        if not games.allows(squares).all():
             raise diverged("it picked an illegal move")
 
         step = games.play(squares)
@@ -1456,6 +1568,7 @@ class Settings:
     batch_size: int  # games played side by side; minibatches grow with it
     learning_rate: float
     warm_start: int  # the board size of the network that the run started from, or 0
+    layout: int  # see LAYOUT
     options: Mapping[str, Any]  # the value of each of the learning rule's own OPTIONS
 
 
@@ -2617,8 +2730,8 @@ def with_passes(board: Board, squares: Iterable[int]) -> list[str]:
 
 def positions_of(boards: Sequence[Board]) -> Positions:
     rules = boards[0].rules
-    columns = np.array([(*board.position, board.moves) for board in boards], rules.dtype)
-    return Positions(rules, *columns.T.copy())
+    columns = zip(*((*board.position, board.moves) for board in boards), strict=True)
+    return Positions(rules, *map(rules.batch, columns))
 
 
 def require_board(board: Board, size: int | None, user: str) -> None:
@@ -2670,37 +2783,21 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
             for name, option in options.items()
         }
 
-    common = checked(COMMON_OPTIONS)
     return Settings(
         algo=algo,
         network=network,
-        board_size=common["board_size"],
-        seed=common["seed"],
-        shaping=common["shaping"],
-        width=common["width"],
-        depth=common["depth"],
-        batch_size=common["batch_size"],
-        learning_rate=common["learning_rate"],
+        **checked(COMMON_OPTIONS),
         warm_start=int(values.get("warm_start", 0)),
+        layout=int(values.get("layout", LAYOUT)),
         options=checked(LEARNERS[algo].OPTIONS),
     )
 
 
 def settings_by_name(settings: Settings) -> dict[str, Any]:
     """The reverse of `settings_from`."""
-    return {
-        "algo": settings.algo,
-        "network": settings.network,
-        "board_size": settings.board_size,
-        "seed": settings.seed,
-        "shaping": settings.shaping,
-        "width": settings.width,
-        "depth": settings.depth,
-        "batch_size": settings.batch_size,
-        "learning_rate": settings.learning_rate,
-        "warm_start": settings.warm_start,
-        **settings.options,
-    }
+    values = dataclasses.asdict(settings)
+    options = values.pop("options")
+    return {**values, **options}
 
 
 def fresh_settings(given: Mapping[str, Any]) -> Settings:
@@ -2710,7 +2807,7 @@ def fresh_settings(given: Mapping[str, Any]) -> Settings:
     if asked.network == "conv":
         suited = {"width": 32, "batch_size": 64 if asked.board_size <= 10 else 16}
     elif asked.board_size > 8:
-        suited = {"batch_size": 128 if asked.board_size <= 12 else 64}
+        suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
     return continued_settings(settings_from({**suited, **given}), given)
 
 
@@ -2731,10 +2828,12 @@ def continued_settings(settings: Settings, given: Mapping[str, Any]) -> Settings
 
 
 def new_network(settings: Settings) -> Network:
-    rules = rules_for(settings.board_size)
+    trunk: Callable[..., Network] = TRUNKS[settings.network]
+    if trunk is PatternNetwork:
+        trunk = functools.partial(trunk, layout=settings.layout)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
-        network = TRUNKS[settings.network](rules, settings.width, settings.depth)
+        network = trunk(rules_for(settings.board_size), settings.width, settings.depth)
     network.shaping = settings.shaping
     network.counts_margin = LEARNERS[settings.algo].COUNTS_MARGIN
     return network
@@ -2744,7 +2843,7 @@ def new_network(settings: Settings) -> Network:
 # Checkpoints
 # ==================================================================================================
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 MAX_CHECKPOINT_BYTES = 1024 * 2**20
 
 
@@ -2826,8 +2925,14 @@ def small_checkpoint_bytes(trained: TrainedNetwork, levels: float = 16, effort: 
 
 def upgraded(content: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint's content in today's format. No other code knows the older ones."""
-    if content["format"] == CHECKPOINT_FORMAT:
-        return content
+    if content["format"] == 1:
+        content = from_format_1(content)
+    if content["format"] <= 2:
+        content = {**content, "settings": {**content["settings"], "layout": 1}}
+    return content
+
+
+def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
     old = content["training"]
     if old is None:
         return {**content, "episodes": 0, "seconds": 0.0}
@@ -2885,7 +2990,7 @@ def checkpoint_content(data: bytes) -> dict[str, Any]:
 def checkpoint_from(data: bytes) -> TrainedNetwork:
     content = checkpoint_content(data)
     stored = content["settings"]
-    unknown = [name for name in stored if name not in (*setting_names(), "warm_start")]
+    unknown = [name for name in stored if name not in (*setting_names(), "warm_start", "layout")]
     for name, known in ("algo", LEARNERS), ("network", TRUNKS):
         if stored[name] not in known:
             unknown.insert(0, f"{name} {stored[name]}")
@@ -3036,16 +3141,16 @@ class NetworkChoice:
 
 
 def square_labels(name: str, pattern: Pattern, size: int) -> list[Cell]:
-    """What a pattern's digits stand for on any board: a line keeps both of its ends."""
-    if not name.startswith(("row", "diagonal", "edge")):
-        return pattern.cells
-    from_nearer_edge = [line if 2 * line < size else line - size for line in range(size)]
-    return [(from_nearer_edge[row], from_nearer_edge[col]) for row, col in pattern.cells]
+    """What a pattern's digits stand for on any board. A line is counted from both of its ends."""
+    if name.startswith(("row", "diagonal", "edge")):
+        from_nearer_edge = [line if 2 * line < size else line - size for line in range(size)]
+        return [(from_nearer_edge[row], from_nearer_edge[col]) for row, col in pattern.cells]
+    top, left = pattern.cells[0] if name.startswith("block") else (0, 0)
+    return [(row - top, col - left) for row, col in pattern.cells]
 
 
-def copy_table(table: PatternTable, size: int, source: PatternTable, source_size: int) -> int:
-    """Fill each pattern from its namesake, by the squares that both have. Returns weights set."""
-    filled = 0
+def copy_table(table: PatternTable, size: int, source: PatternTable, source_size: int) -> None:
+    """Fill each pattern from its namesake, by the squares that both have."""
     for name in table.patterns.keys() & source.patterns.keys():
         ours = square_labels(name, table.patterns[name], size)
         theirs = square_labels(name, source.patterns[name], source_size)
@@ -3057,11 +3162,8 @@ def copy_table(table: PatternTable, size: int, source: PatternTable, source_size
         entries = entries.reshape(3 ** len(shared), -1, entries.shape[-1])
         means = entries.sum(1) / np.maximum(entries.any(2, keepdims=True).sum(1), 1)
 
-        rows = table.patterns[name].rows
         spread = means.reshape([3 if label in shared else 1 for label in ours] + [-1])
-        table.weight.numpy()[rows] = spread
-        filled += len(np.unique(rows)) * table.weight.shape[1]
-    return filled
+        table.weight.numpy()[table.patterns[name].rows] = spread
 
 
 def warm_start(given: Mapping[str, Any], source: TrainedNetwork, name: str) -> TrainedNetwork:
@@ -3076,13 +3178,12 @@ def warm_start(given: Mapping[str, Any], source: TrainedNetwork, name: str) -> T
 
     network = new_network(settings)
     network.load_state_dict(dict(source.model.named_parameters()), strict=False)
-    carried = sum(weights.numel() for weights in network.parameters())
     for table, other in zip(tables_of(network), tables_of(source.model), strict=True):
-        carried += copy_table(table, settings.board_size, other, source.size)
+        copy_table(table, settings.board_size, other, source.size)
 
-    total = sum(tensor.numel() for tensor in network.state_dict().values())
-    amount = f"{carried:,} of {total:,} weights ({carried / total:.0%})"
-    notice(f"Warm start from {name} ({board_name(source.size)}): {amount} carried over.")
+    notice(f"Warm start from {name} ({board_name(source.size)}).")
+    if settings.board_size != source.size:
+        notice(f"On {board_name(settings.board_size)} it needs some training before it plays well.")
     if settings.shaping != source.settings.shaping:
         notice(f"It had --shaping {source.settings.shaping:g}, so its values start out shifted.")
     return TrainedNetwork(settings, network)
@@ -3139,7 +3240,7 @@ def without_arrays(content: Any, rules: Rules) -> Any:
     """A checkpoint holds no NumPy array, and torch no integer that is wide enough for any board."""
     if isinstance(content, dict):
         return {key: without_arrays(value, rules) for key, value in content.items()}
-    if isinstance(content, np.ndarray) and content.dtype == object:
+    if isinstance(content, Wide):
         return {"bitboards": torch.tensor(np.packbits(rules.unpack(content), axis=-1))}
     if isinstance(content, np.ndarray):
         return {"array": torch.tensor(content)}
@@ -3152,7 +3253,7 @@ def with_arrays(content: Any, rules: Rules) -> Any:
         return content
     if content.keys() == {"bitboards"}:
         cells = np.unpackbits(content["bitboards"].numpy(), axis=-1, count=rules.squares)
-        return rules.pack(cells.reshape(-1, rules.squares)).reshape(cells.shape[:-1])
+        return rules.pack(cells)
     if content.keys() == {"array"}:
         return content["array"].numpy()
     return {key: with_arrays(value, rules) for key, value in content.items()}
@@ -4116,7 +4217,7 @@ class PlayingBestFirst(BestFirst):
     def advance(self, board: Board) -> bool:
         """If the one tree has expanded that position, make it the root and drop all else."""
         own, opp = board.position
-        found = (self.positions.own == own) & (self.positions.opp == opp) & ~self.is_leaf
+        found = ~occupied((self.positions.own ^ own) | (self.positions.opp ^ opp)) & ~self.is_leaf
         if not found.any():
             return False
         kept = np.arange(len(found)) == found.argmax()
@@ -4151,8 +4252,7 @@ class BestFirstAgent(SearchingAgent):
     _last_game: object = None
 
     def most_nodes(self) -> int:
-        wide = self.network.rules.dtype == object  # such a bitboard takes 8 times the memory
-        return MAX_BEST_FIRST_NODES // 3 if wide else MAX_BEST_FIRST_NODES
+        return MAX_BEST_FIRST_NODES
 
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
         game = boards[0].game if self.seconds and len(boards) == 1 else None
@@ -4503,7 +4603,7 @@ def build_evaluator(options: AgentOptions) -> Evaluator:
     network = options.networks.get(options.size).model
 
     def networks(rules: Rules, own: int, opp: int, black: bool) -> float:
-        position = Positions(rules, np.array([own], rules.dtype), np.array([opp], rules.dtype))
+        position = Positions(rules, rules.batch([own]), rules.batch([opp]))
         return float(value_in_discs(network.values(position), rules.squares)[0])
 
     return networks
@@ -5565,9 +5665,7 @@ class Games:
 
     def observation(self) -> Array:
         """uint8 [count, 3, size, size]: the mover's discs, the other's, and the legal moves."""
-        games = self._positions
-        planes = games.rules.unpack(np.stack([games.own, games.opp, games.moves], 1))
-        return np.ascontiguousarray(planes).reshape(self.count, 3, self.size, self.size)
+        return self._positions.planes()
 
     def legal(self) -> Array:
         """bool [count, size * size]. Passes are played for you, so every game has a move."""
@@ -5583,8 +5681,9 @@ class Games:
     def board(self, game: int) -> Board:
         """That game's position."""
         game = checked_number("game", game, Option(None, -self.count, self.count - 1, ""))
-        own, opp = int(self._positions.own[game]), int(self._positions.opp[game])
-        return Board.at(self._positions.rules, own, opp, bool(self._black_to_move[game]))
+        position = self._positions[np.array([game])]
+        (own,), (opp,) = position.own.tolist(), position.opp.tolist()
+        return Board.at(position.rules, own, opp, bool(self._black_to_move[game]))
 
     def _checked(self, squares: Array | Sequence[int] | Tensor) -> Array:
         try:
@@ -5596,7 +5695,7 @@ class Games:
 
         games, array = self._positions, array.astype(np.int64)
         on_board = (array >= 0) & (array < games.rules.squares)
-        legal = on_board & (games.moves & games.rules.bit[array * on_board] != 0)
+        legal = on_board & games.allows(array * on_board)
         if not legal.all():
             game = legal.argmin()
             raise ReversiError(f"square {array[game]} is not a legal move in game {game}")

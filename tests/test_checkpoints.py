@@ -161,10 +161,10 @@ def test_warm_starts_across_board_sizes(cli, trunk, sizes):
         source = warm
 
 
-def test_a_warm_start_says_how_much_carried_over(cli, tiny):
+def test_a_warm_start_claims_no_more_than_its_origin(cli, tiny):
     cli(f"train {TINY} --board-size 5 --episodes 10 --init-checkpoint {tiny}")
     assert "(4x4)" in cli.err
-    assert "carried over" in cli.err
+    assert "On 5x5 it needs some training" in cli.err
     error = cli.error(f"train --board-size 6 --network conv --init-checkpoint {tiny}")
     assert "pattern" in error
     assert "conv" in error

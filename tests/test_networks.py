@@ -53,7 +53,7 @@ def test_the_pattern_value_is_the_same_in_every_view(size):
 
 def test_the_drawn_pattern_has_the_number_that_its_comment_gives():
     board = rl.Board.from_string("XO------" + "-O------" + "--X-----" + "-" * 40 + "X")
-    index = rl.pattern_index(board.rules)
+    index = rl.pattern_index(board.rules, rl.LAYOUT)
     row = index.value_patterns["block 3x3"].rows.ravel()[11_098]
     assert row in index.value_rows(index.digits(rl.positions_of([board])))[0]
 

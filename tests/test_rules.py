@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import numpy as np
@@ -21,14 +22,15 @@ def perft(size, depth):
     rules, finished = rl.rules_for(size), 0
     level = rl.Positions.start(rules, 1)
     for ply in range(depth):
-        stuck = level[level.moves == 0]
-        passing = stuck[stuck.replies() != 0]
+        stuck = level[~rl.occupied(level.moves)]
+        passing = stuck[rl.occupied(stuck.replies())]
         finished += len(stuck) - len(passing)
         rows, squares = level.move_list()
         yield finished + len(passing) + len(rows)
         if ply < depth - 1:
             own, opp = rules.play(level.own[rows], level.opp[rows], rules.bit[squares])
-            level = rl.Positions(rules, np.append(own, passing.opp), np.append(opp, passing.own))
+            passed = rl.Positions(rules, passing.opp, passing.own)
+            level = rl.Positions(rules, own, opp).joined(passed)
 
 
 @pytest.mark.parametrize("size", PERFT)
@@ -77,7 +79,7 @@ def test_a_batch_of_scattered_discs_follows_the_reference(size):
     assert list(zip(rows, squares, flipped.tolist(), strict=True)) == expected
 
 
-@pytest.mark.parametrize("size", [4, 5, 8, 9])
+@pytest.mark.parametrize("size", [4, 5, 8, 9, 12])
 def test_batched_games_settle_passes_as_boards_do(size):
     rng, boards, passes = np.random.default_rng(0), [rl.Board(size) for _ in range(40)], 0
     games = rl.positions_of(boards)
@@ -116,4 +118,48 @@ def test_the_eight_views_differ_and_keep_the_rules(size):
     games = rl.positions_of([random_game(size, 1, size * size // 2)])
     views = [games.turned(view) for view in games.rules.views]
     assert len({pairs_of(view)[0] for view in views}) == 8
-    assert all(view.moves == games.rules.moves(view.own, view.opp) for view in views)
+    for view in views:
+        assert view.moves.tolist() == games.rules.moves(view.own, view.opp).tolist()
+
+
+def runs_across_words(size):
+    """Boards with one run each, in every direction and of every length, that lies in two words."""
+    directions = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
+    for (row, col), (down, right) in itertools.product(rl.block_of(0, 0, size, size), directions):
+        ray = [(row + i * down, col + i * right) for i in range(size)]
+        ray = [r * size + c for r, c in ray if 0 <= r < size and 0 <= c < size]
+        for end in range(2, len(ray)):
+            if ray[0] // 64 != ray[end] // 64:
+                yield ray[0], sum(1 << square for square in ray[1:end]), 1 << ray[end]
+
+
+@pytest.mark.parametrize("size", range(9, 17))
+def test_every_run_that_straddles_two_words_flips(size):
+    rules = rl.rules_for(size)
+    squares, runs, ends = zip(*runs_across_words(size), strict=True)
+    batch = rl.Positions(rules, rules.batch(ends), rules.batch(runs))
+    assert batch.moves.tolist() == [1 << square for square in squares]
+    assert batch.flips(np.array(squares)).tolist() == list(runs)
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_batched_bit_operations_agree_with_plain_ints(size):
+    chance, rules = random.Random(size), rl.rules_for(size)
+    boards = [chance.getrandbits(size * size) & chance.getrandbits(size * size) for _ in range(30)]
+    batch = rules.batch(boards)
+    assert rules.around(batch).tolist() == list(map(rules.around, boards))
+    assert rules.count(batch).tolist() == [board.bit_count() for board in boards]
+    cells = rules.unpack(batch)
+    assert [np.flatnonzero(row).tolist() for row in cells] == list(map(rl.squares_of, boards))
+    assert rules.pack(cells).tolist() == boards
+
+
+@pytest.mark.parametrize("size", [4, 9, 16])
+def test_self_play_and_the_searches_hold_machine_words_only(size):
+    trained = rl.new_run_network({"board_size": size, "width": 8, "batch_size": 4}, None)
+    run = rl.restored_run(trained, "cpu")
+    samples, _ = run.play(run.network, 1)
+    nodes = rl.Mcts(run.network, run.games).nodes
+    tree = rl.BestFirst(run.network, run.games)
+    for bits in samples["own"], run.games.opp, nodes.own, tree.positions.moves:
+        assert {word.dtype for word in rl.words_of(bits)} == {np.dtype("uint64")}

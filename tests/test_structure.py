@@ -70,7 +70,8 @@ def test_the_map_names_every_section_in_order():
 
 def test_the_learner_comes_first():
     first_lines = {name: line for line, name in BANNERS.items()}
-    assert first_lines[SECTIONS[SECTIONS.index("Training loop") + 1]] < 2000
+    skippable = first_lines["Rules"] - first_lines["Wide bitboards"]
+    assert first_lines[SECTIONS[SECTIONS.index("Training loop") + 1]] - skippable < 2000
 
 
 def test_only_the_registry_knows_a_rules_name():
