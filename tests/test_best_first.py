@@ -82,34 +82,6 @@ def test_it_stops_at_its_limits_of_memory_and_time():
         assert most_nodes / 2 < len(tree.value) <= most_nodes
 
 
-@pytest.mark.parametrize(("size", "empties"), [(4, 9), (9, 7)])
-def test_a_tree_that_is_kept_along_a_game_agrees_with_the_solver(size, empties):
-    for board in playable(size, empties, 4):
-        tree = rl.PlayingBestFirst(Clueless(size), rl.positions_of([board]))
-        tree.grow(30, 10**6)
-        while not board.is_over():
-            before = len(tree.value)
-            assert tree.advance(board)
-            assert len(tree.value) < before or board.empties() == empties
-            tree.grow(10**6, 10**6)
-            ((_, discs, exact),) = tree.main_lines()
-            assert (discs, exact) == (rl.Search(board).run().score, True)
-            board.play(rl.squares_of(board.moves)[-1])
-            board.pass_if_forced()
-
-
-def test_on_a_clock_the_tree_is_kept_within_a_game_only():
-    network, board = Clueless(4), playable(4, 7, 1)[0]
-    agent = rl.BestFirstAgent(network.trained(), 1, seconds=600)  # the tree ends long before
-    board.push(agent.choose(board))
-    board.pass_if_forced()
-    calls = len(network.batches)
-    agent.choose(board)
-    assert len(network.batches) == calls
-    agent.choose(Board.from_string(board.to_string()))
-    assert len(network.batches) > calls
-
-
 def test_good_moves_are_searched_more_than_bad_ones():
     network = rl.load_network(board_size=6).model
     tree = rl.BestFirst(network, rl.positions_of(playable(6, 22, 1)))

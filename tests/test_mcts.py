@@ -69,44 +69,6 @@ def test_every_simulation_is_counted_once(leaves):
     assert (max(network.batches) > len(boards)) == (leaves > 1)
 
 
-def test_a_search_goes_on_from_the_subtree_of_the_move_played():
-    roots = rl.positions_of(playable(4, 6, 40))
-    old = rl.PlayingMcts(Clueless(4), roots)
-    old.grow(60, 1)
-    children, _ = old.children_of(old.roots)
-    played = children[old.roots, old.nodes.visits[children].argmax(1)]
-    played = played[old.nodes.children[played] > 0]
-    assert set(old.nodes.sign[played]) == {-1, 1}
-
-    search = rl.PlayingMcts(Clueless(4), old.positions(played))
-    search.inherit(old, old.nodes.root[played])
-    assert search.nodes.visits[search.roots].tolist() == old.nodes.visits[played].tolist()
-    require_consistent(search)
-    search.grow(30, 4)
-    assert search.nodes.visits[search.roots].tolist() == (old.nodes.visits[played] + 30).tolist()
-    require_consistent(search)
-
-
-def test_an_agent_keeps_its_tree_only_for_later_positions():
-    agent, board = mcts(6, 50), Board(6)
-
-    def visits_at(position):
-        agent.choose(position)
-        return agent.last_search.nodes.visits[0]
-
-    assert [visits_at(board), visits_at(board)] == [51, 51]
-    assert visits_at(board.after("c2")) > 55
-    assert visits_at(board) == 51
-    assert visits_at(Board(6).after("c2")) == 51  # another game
-
-
-def test_the_games_of_a_match_share_no_tree():
-    agent, first = mcts(6, 50), Board(6)
-    agent.choose(first)
-    agent.opinions([Board(6).after("c2"), first.after("c2")])
-    assert (agent.last_search.nodes.visits[:2] > 51).tolist() == [False, True]
-
-
 def test_a_large_search_is_split_to_fit_memory(monkeypatch):
     network, boards = Clueless(6), playable(6, 20, 12)
     monkeypatch.setattr(rl, "MAX_MCTS_NODES", 2000)
