@@ -466,7 +466,7 @@ class Positions:
         return Positions(self.rules, *map(np.concatenate, pairs))
 
     def planes(self) -> Array:
-        """Zeros and ones [n, 3, size, size]: the mover's discs, the other's, and the legal moves."""
+        """Zeros and ones [n, 3, size, size]: the mover's discs, the other's, the legal moves."""
         cells = self.rules.unpack(np.stack([self.own, self.opp, self.moves], 1))
         return np.ascontiguousarray(cells).reshape(-1, 3, self.rules.size, self.rules.size)
 
@@ -1090,18 +1090,17 @@ class Nodes:
     total: Array  # of the values that came through, for the player who moved into the node
     first_child: Array
     children: Array  # how many; 0 until the node is expanded
-    root: Array  # of its tree
 
     @classmethod
     def blank(cls, rules: Rules, count: int) -> Nodes:
         own, opp, moves = np.tile(rules.batch([0]), (3, count))
         sign, prior, visits, total = np.zeros((4, count), np.float32)
-        square, first_child, children, root = np.zeros((4, count), np.int32)
-        return cls(own, opp, moves, square, sign, prior, visits, total, first_child, children, root)
+        square, first_child, children = np.zeros((3, count), np.int32)
+        return cls(own, opp, moves, square, sign, prior, visits, total, first_child, children)
 
-    def copy_from(self, source: Nodes, theirs: Array | slice, ours: Array | slice) -> None:
-        for name, column in vars(source).items():
-            getattr(self, name)[ours] = column[theirs]
+    def joined(self, other: Nodes) -> Nodes:
+        columns = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Nodes(*map(np.concatenate, columns))
 
 
 class Mcts:
@@ -1120,7 +1119,6 @@ class Mcts:
         self.roots = np.arange(len(roots))
         self.size = len(roots)
         self.nodes = Nodes.blank(roots.rules, 2 * self.size)
-        self.nodes.root[self.roots] = self.roots
         self._store(self.roots, roots)
 
         values = self._add_priors(self.roots, roots)
@@ -1224,20 +1222,17 @@ class Mcts:
         below_best = logits[rows, squares] - logits.max(1)[rows]
         weights = np.exp(self.prior_powers(positions)[rows] * below_best)
 
-        new = self.add_children(leaves, np.bincount(rows))
+        new = self._add_children(leaves, np.bincount(rows))
         self.nodes.square[new] = squares
         self.nodes.prior[new] = weights / np.bincount(rows, weights)[rows]
         return values
 
-    def add_children(self, parents: Array, counts: Array) -> slice:
+    def _add_children(self, parents: Array, counts: Array) -> slice:
         new = slice(self.size, self.size + int(counts.sum()))
-        if new.stop > len(self.nodes.own):
-            larger = Nodes.blank(self.network.rules, 1024 + new.stop * 3 // 2)
-            larger.copy_from(self.nodes, slice(self.size), slice(self.size))
-            self.nodes = larger
+        while new.stop > len(self.nodes.own):
+            self.nodes = self.nodes.joined(Nodes.blank(self.network.rules, 1024 + new.stop // 2))
         self.nodes.children[parents] = counts
         self.nodes.first_child[parents] = self.size + np.cumsum(counts) - counts
-        self.nodes.root[new] = np.repeat(self.nodes.root[parents], counts)
         self.size = new.stop
         return new
 
@@ -3048,6 +3043,13 @@ def shipped_checkpoint(size: int) -> Path:
     return folder / f"pretrained_{board_name(size)}.pt"
 
 
+def nearest_shipped_size(size: int) -> int:
+    """Of two that are as near, the larger, which has met more kinds of square."""
+    sizes = range(16, 3, -1)
+    shipped = [other for other in sizes if shipped_checkpoint(other).exists()]
+    return min(shipped, key=lambda other: abs(other - size), default=size)
+
+
 def means_shipped(source: Source | None) -> bool:
     return source == "shipped" and not os.path.isfile("shipped")
 
@@ -3193,7 +3195,7 @@ def new_run_network(given: Mapping[str, Any], init: Source | None) -> TrainedNet
     if isinstance(init, TrainedNetwork):
         return warm_start(given, init, "a network")
     if init is not None:
-        path = named_checkpoint(init, settings_from(given).board_size)
+        path = named_checkpoint(init, nearest_shipped_size(settings_from(given).board_size))
         return warm_start(given, load_checkpoint(path), str(path))
     settings = fresh_settings(given)
     return TrainedNetwork(settings, new_network(settings))
@@ -4184,6 +4186,7 @@ class SearchingAgent(NetworkAgent):
     """Searches `count` simulations or expansions for each board, or else for `seconds` in all."""
 
     WORD: ClassVar[str]
+    MOST_NODES: ClassVar[int]
 
     def __init__(self, trained: TrainedNetwork, count: int, seconds: float | None = None) -> None:
         super().__init__(trained)
@@ -4193,16 +4196,13 @@ class SearchingAgent(NetworkAgent):
         self.name = f"{self.WORD} ({seconds:g} s a move)" if seconds else f"{self.WORD}:{count}"
 
     @abstractmethod
-    def most_nodes(self) -> int: ...
-
-    @abstractmethod
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]: ...
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
         if self.seconds:
             return self.search(boards, time.monotonic() + self.seconds)
         nodes_each = (self.count + 1) * self.network.rules.squares // 4
-        at_once = min(1024, max(1, self.most_nodes() // nodes_each))
+        at_once = min(1024, max(1, self.MOST_NODES // nodes_each))
         parts = (boards[first : first + at_once] for first in range(0, len(boards), at_once))
         return [opinion for part in parts for opinion in self.search(part, math.inf)]
 
@@ -4213,55 +4213,12 @@ class SearchingAgent(NetworkAgent):
         return agent
 
 
-class PlayingBestFirst(BestFirst):
-    def advance(self, board: Board) -> bool:
-        """If the one tree has expanded that position, make it the root and drop all else."""
-        own, opp = board.position
-        found = ~occupied((self.positions.own ^ own) | (self.positions.opp ^ opp)) & ~self.is_leaf
-        if not found.any():
-            return False
-        kept = np.arange(len(found)) == found.argmax()
-        for wave in self.waves:
-            kept[wave.children] |= kept[self.parent[wave.children]]
-        renumbered = np.cumsum(kept) - 1  # the new root comes first, as parents do
-
-        waves = []
-        for parents, children, starts in self.waves:
-            if (ours := kept[parents]).any():
-                firsts = renumbered[children.start + starts[ours]]
-                side_by_side = slice(firsts[0], renumbered[children.stop - 1] + 1)
-                waves.append(Wave(renumbered[parents[ours]], side_by_side, firsts - firsts[0]))
-        self.waves = waves
-        self.expansions[0] = sum(len(wave.parents) for wave in waves)
-
-        self.positions = self.positions[kept]
-        self.parent = renumbered[self.parent[kept]]
-        self.root, self.square = self.root[kept], self.square[kept]
-        self.sign, self.guess, self.is_leaf = self.sign[kept], self.guess[kept], self.is_leaf[kept]
-        self.parent[0] = 0
-        self.backup()
-        return True
-
-
 class BestFirstAgent(SearchingAgent):
-    """On a clock, it goes on from the tree of its last move in the same game."""
-
-    WORD = "bestfirst"
-
-    _last_tree: PlayingBestFirst | None = None
-    _last_game: object = None
-
-    def most_nodes(self) -> int:
-        return MAX_BEST_FIRST_NODES
+    WORD, MOST_NODES = "bestfirst", MAX_BEST_FIRST_NODES
 
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
-        game = boards[0].game if self.seconds and len(boards) == 1 else None
-        tree = self._last_tree if game == self._last_game else None
-        if not (tree and tree.advance(boards[0])):
-            tree = PlayingBestFirst(self.network, positions_of(boards))
-        self._last_tree, self._last_game = None if game is None else tree, game
-
-        tree.grow(self.count, self.most_nodes(), deadline)
+        tree = BestFirst(self.network, positions_of(boards))
+        tree.grow(self.count, self.MOST_NODES, deadline)
         return self.verdicts(tree)
 
     def verdicts(self, tree: BestFirst) -> list[Opinion]:
@@ -4326,30 +4283,6 @@ class PlayingMcts(Mcts):
             if time.monotonic() > deadline or self.size > MAX_MCTS_NODES:
                 break
 
-    def inherit(self, old: PlayingMcts, old_roots: Array) -> None:
-        """Where old tree `old_roots[i]` looked ahead to root i, go on from that subtree."""
-        expanded = np.flatnonzero(old.nodes.children)[len(old.roots) :]
-        expanded = expanded[old.nodes.visits[expanded].argsort(kind="stable")]  # the last wins
-        columns = old.nodes.root[expanded], old.nodes.own[expanded], old.nodes.opp[expanded]
-        keys = zip(*(column.tolist() for column in columns), strict=True)
-        known = dict(zip(keys, expanded.tolist(), strict=True))
-
-        columns = old_roots, self.nodes.own[self.roots], self.nodes.opp[self.roots]
-        keys = zip(*(column.tolist() for column in columns), strict=True)
-        found = np.array([known.get(key, -1) for key in keys])
-        ours, theirs = self.roots[found >= 0], found[found >= 0]
-        self.nodes.visits[ours] = old.nodes.visits[theirs]
-        self.nodes.total[ours] = old.nodes.sign[theirs] * old.nodes.total[theirs]
-
-        while len(ours):  # copy one level of the subtrees
-            children, padding = old.children_of(theirs)
-            new = self.add_children(ours, old.nodes.children[theirs])
-            theirs, roots = children[~padding], self.nodes.root[new].copy()
-            self.nodes.copy_from(old.nodes, theirs, new)
-            self.nodes.root[new] = roots
-            deeper = np.flatnonzero(old.nodes.children[theirs])
-            ours, theirs = new.start + deeper, theirs[deeper]
-
     def best_moves(self) -> tuple[Array, Array]:
         """The square of each root that is surest to be good, and its value."""
         children, _ = self.children_of(self.roots)
@@ -4380,26 +4313,12 @@ class PlayingMcts(Mcts):
 
 
 class MctsAgent(SearchingAgent):
-    """Keeps its trees from one move to the next, each for its own game only."""
-
-    WORD = "mcts"
+    WORD, MOST_NODES = "mcts", MAX_MCTS_NODES
     LEAVES_PER_CALL = 128  # shared among the games of a batch
-
-    last_search: PlayingMcts | None = None
-    _last_roots: Mapping[object, int] = {}  # by `Board.game`
-
-    def most_nodes(self) -> int:
-        return MAX_MCTS_NODES
 
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
         trees = PlayingMcts(self.network, positions_of(boards))
-        old_roots = np.array([self._last_roots.get(board.game, -1) for board in boards])
-        if self.last_search and old_roots.max() >= 0:
-            trees.inherit(self.last_search, old_roots)
         trees.grow(self.count, max(1, self.LEAVES_PER_CALL // len(boards)), deadline)
-
-        self.last_search = trees if trees.size < MAX_MCTS_NODES // 8 else None  # bounds memory
-        self._last_roots = {board.game: root for root, board in enumerate(boards)}
         return self.opinions_from(*trees.best_moves())
 
 
@@ -5212,8 +5131,8 @@ class Examiner:
         size = run.settings.board_size
         self._run = run
         self._every = every
-        # Above 8x8 a position has more moves, and each costs some twenty times as much.
-        self._games = games or (100 if size <= 8 else 20)
+        self._games = games or MATCH_GAMES.default
+        # A larger board has more moves in each position, so the opponent looks less far.
         self._opponent = BatchMinimaxAgent(DEFAULT_DEPTH if size <= 8 else 2 if size <= 12 else 1)
         self._match_seconds: list[float] = []
         self._first_fraction = run.progress.fraction()
@@ -5471,7 +5390,7 @@ RUN_OPTIONS = {
     "minutes": Option(None, 1e-3, 10**6, "stop after this long (default: 5, without --episodes)"),
     "episodes": Option(None, 1, 10**12, "stop after this many games"),
     "eval_every": Option(None, 1, 10**12, "games between evaluations (default: ten in a budget)"),
-    "eval_games": Option(None, 1, 100_000, "games in an evaluation (default: 100; above 8x8, 20)"),
+    "eval_games": Option(None, 1, 100_000, "games in an evaluation (default: 100)"),
     "snapshots": Option(None, 0, 1000, "keep the first network and this many more along the way"),
     "threads": THREADS,
 }
