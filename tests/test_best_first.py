@@ -65,6 +65,20 @@ def test_a_nodes_own_guess_has_one_vote_against_one_for_each_expansion():
     assert tree.value[1] == pytest.approx(guess / 5)
 
 
+@pytest.mark.parametrize(("empties", "stage"), [(54, 0), (12, 1)], ids=["opening", "endgame"])
+def test_a_leafs_cost_is_how_unlikely_a_softmax_player_is_to_reach_it(empties, stage):
+    tree = rl.BestFirst(Hopeful(8), rl.positions_of(playable(8, empties, 1)))
+    tree.grow(12, 10**6)
+    weights = np.exp(tree.value / tree.TEMPERATURES[stage])
+    chances = np.ones(len(weights))
+    for node, parent in list(enumerate(tree.parent))[1:]:
+        share = weights[node] / weights[1:][tree.parent[1:] == parent].sum()
+        chances[node] = chances[parent] * share * np.exp(-tree.PLY_COST)
+    assert tree.costs() == pytest.approx(-np.log(chances), abs=1e-4)
+    likeliest = np.sort(chances[tree.is_leaf])[-3:]
+    assert np.sort(chances[tree.select(np.array([3]))]) == pytest.approx(likeliest)
+
+
 @pytest.mark.parametrize("counts_margin", [True, False])
 def test_wrong_guesses_leave_no_trace_in_a_solved_position(counts_margin):
     network, boards = Hopeful(5), playable(5, 6, 12)

@@ -10,6 +10,7 @@ from support import (
     WHITE_PASSES_4X4,
     model_for,
     pairs_of,
+    playable,
     random_game,
     same_weights,
     untrained,
@@ -21,6 +22,9 @@ from reversi_rl import Board, load_agent, play_match
 GAME = Board.from_transcript(WHITE_PASSES_4X4 + "c1d1", 4)
 TURNS = [board for board in GAME.history() if board.moves]
 BLACKS = np.array([1 if board.turn == "black" else -1 for board in TURNS])
+START = rl.positions_of([Board(4)])
+OPENINGS = rl.squares_of(Board(4).moves)
+CHANCES = [0.1, 0.2, 0.3, 0.4]
 
 
 class Perfect(rl.Network):
@@ -37,6 +41,19 @@ class Perfect(rl.Network):
         return torch.from_numpy(logits), torch.from_numpy(self.final_values(margins))
 
 
+class Fixed(rl.Network):
+    """The same four logits and one value for every opening position, so gradients can be read."""
+
+    def __init__(self, chances, value=0.0):
+        super().__init__(rl.rules_for(4), 0, 0)
+        self.logits = torch.nn.Parameter(torch.tensor(chances).log())
+        self.value = torch.nn.Parameter(torch.tensor(value))
+
+    def heads(self, positions, policies):
+        logits = torch.full([16], rl.ILLEGAL).index_put([torch.tensor(OPENINGS)], self.logits)
+        return logits.expand(len(positions), -1), self.value.expand(len(positions))
+
+
 def learner_for(model=None, **settings):
     settings = rl.settings_from({"board_size": 4, "width": 8, **settings})
     network = model or rl.new_network(settings)
@@ -49,8 +66,59 @@ def lesson_of(game, network=None, **settings):
     return learner, learner.samples(learner.network, rollout)
 
 
+def by_square(for_openings, elsewhere):
+    row = np.full(16, elsewhere, np.float32)
+    row[OPENINGS] = for_openings
+    return row
+
+
+def losses_at_the_start(learner, **sample):
+    """For one sample, seen in one view."""
+    learner.forward = learner.network.forward
+    return learner.losses(START, {name: np.array([value]) for name, value in sample.items()})
+
+
+def picked_shares(learner, board, scores):
+    """How often each legal move is picked in 4,000 games, from these scores for the moves."""
+    games, legal = rl.positions_of([board])[np.zeros(4000, int)], rl.squares_of(board.moves)
+    by_game = np.full((len(games), board.size**2), rl.ILLEGAL, np.float32)
+    by_game[:, legal] = scores
+    if learner.settings.algo in ("pg", "alphazero"):  # their scores are probabilities
+        by_game = by_game.clip(0)
+    squares = learner.pick(games, by_game, learner.rng)
+    return np.bincount(squares, minlength=board.size**2)[legal] / len(games)
+
+
 def test_the_game_has_passes():
     assert (GAME.is_over(), GAME.margin(), BLACKS[-3:].tolist()) == (True, 10, [1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "scores", "early", "late"),
+    [
+        (  # half of its opening moves are random
+            {"algo": "lookahead", "temperature": 0.05},
+            0.05 * np.log(CHANCES),
+            [0.175, 0.225, 0.275, 0.325],
+            CHANCES,
+        ),
+        ({"algo": "pg"}, CHANCES, CHANCES, CHANCES),
+        ({"algo": "dqn", "epsilon": 0.4}, CHANCES, [0.1, 0.1, 0.1, 0.7], [0.1, 0.1, 0.1, 0.7]),
+        ({"algo": "alphazero"}, CHANCES, CHANCES, np.array([1, 16, 81, 256]) / 354),
+    ],
+    ids=["lookahead", "pg", "dqn", "alphazero"],
+)
+def test_a_rule_picks_the_better_moves_more_often(settings, scores, early, late):
+    learner = learner_for(**settings)
+    ending = next(board for board in playable(4, 7, 20) if len(board.legal_moves()) == 4)
+    assert picked_shares(learner, Board(4), scores) == pytest.approx(early, abs=0.025)
+    assert picked_shares(learner, ending, scores) == pytest.approx(late, abs=0.025)
+
+
+def test_dqn_and_pg_score_moves_by_the_policy_head():
+    dqn, pg = (learner_for(Fixed(CHANCES), algo=algo) for algo in ("dqn", "pg"))
+    assert dqn.score(dqn.network, START, None)[0, OPENINGS] == pytest.approx(np.log(CHANCES))
+    assert pg.score(pg.network, START, None)[0] == pytest.approx(by_square(CHANCES, 0))
 
 
 def test_lookahead_targets_leave_perfect_values_alone():
@@ -91,6 +159,27 @@ def test_a_target_does_not_reach_into_the_next_game():
     targets = learner.samples(learner.network, rollout)["value"]
     assert over.sum() >= 16
     assert targets[over].tolist() == rollout.scores.max(2).ravel()[over].tolist()
+
+
+def test_a_game_that_is_cut_off_gives_no_outcomes():
+    games = rl.positions_of([TURNS[-2], Board(4)])  # the first ends with c1 and d1, and restarts
+    rollout = rl.roll_out(games, 4, rl.Positions.legal, lambda games, legal: legal.argmax(1))
+    samples = rollout.outcome_samples(Perfect())
+    assert samples["own"].tolist() == rl.positions_of(TURNS[-2:]).own.tolist()
+    assert samples["value"] == pytest.approx(rl.outcome_value(np.array([10, 10]), 16))
+
+
+@pytest.mark.parametrize("algo", rl.LEARNERS)
+def test_a_restored_run_takes_the_very_steps_of_one_that_never_stopped(algo):
+    """The three optimisers, the replay buffer and the rule's own state must all come back."""
+    settings = {"board_size": 4, "width": 12, "batch_size": 2, "algo": algo}
+    settings |= {"alphazero": {"train_sims": 1}, "dqn": {"target_every": 3}}.get(algo, {})
+    run = rl.restored_run(rl.new_run_network(settings, None), "cpu")
+    run.pending, _ = run.play(run.network, 1)
+    for _ in range(2):
+        run.learn()
+    restored = rl.restored_run(rl.checkpoint_from(rl.checkpoint_bytes(rl.stored_run(run))), "cpu")
+    assert [restored.learn() for _ in range(3)] == [run.learn() for _ in range(3)]
 
 
 @pytest.mark.parametrize("algo", rl.LEARNERS)
@@ -143,6 +232,28 @@ def test_alphazero_learns_visits_and_outcomes():
     assert samples["policy"].sum(1) == pytest.approx(1)
     assert not samples["policy"][~rl.positions_of(TURNS).legal()].any()
     assert samples["policy"][-2].argmax() == GAME.square_of("c1")
+
+
+def test_alphazero_pulls_the_policy_to_the_visits_and_the_value_to_the_outcome():
+    learner, visits = learner_for(Fixed(CHANCES, 0.25), algo="alphazero"), [0.75, 0, 0.25, 0]
+    losses = losses_at_the_start(learner, policy=by_square(visits, 0), value=np.float32(1))
+    sum(losses.values()).backward()
+    assert learner.network.logits.grad.numpy() == pytest.approx(np.subtract(CHANCES, visits))
+    assert learner.network.value.grad.item() == 2 * (0.25 - 1)
+
+
+def test_alphazero_gives_a_quarter_of_the_roots_priors_to_noise(monkeypatch):
+    priors, learner = [], learner_for(Fixed(CHANCES), algo="alphazero", train_sims=1)
+
+    def note_priors(search, counts):
+        priors.extend(search.nodes.prior[search.children_of(search.roots)[0]])
+
+    monkeypatch.setattr(rl.Mcts, "simulate", note_priors)
+    learner.score(learner.network, START[np.zeros(1000, int)], learner.rng)
+    noise = (np.array(priors) - 0.75 * np.array(CHANCES)) / 0.25
+    assert noise.sum(1) == pytest.approx(1, abs=1e-5)
+    assert noise.min(0) == pytest.approx(0, abs=0.01)
+    assert noise.std(0) == pytest.approx((3 / 80) ** 0.5, abs=0.02)  # of Dirichlet(1, 1, 1, 1)
 
 
 def test_alphazero_explores_by_noise_and_temperature():
@@ -225,6 +336,16 @@ def test_pg_learns_nothing_from_a_result_that_its_baseline_foresaw():
     assert learner.losses(positions, samples)["policy_loss"].item() == 0
 
 
+@pytest.mark.parametrize(("chance_then", "weight"), [(0.8, 0.5), (0.4, 1), (0.1, 1)])
+def test_pgs_gradient_is_the_advantage_times_that_of_the_log_chance(chance_then, weight):
+    learner = learner_for(Fixed(CHANCES, 0.25), algo="pg", entropy=0)
+    sample = {"square": OPENINGS[3], "value": np.float32(1), "chance": np.float32(chance_then)}
+    sum(losses_at_the_start(learner, **sample).values()).backward()
+    expected = weight * 0.75 * np.subtract(CHANCES, [0, 0, 0, 1])
+    assert learner.network.logits.grad.numpy() == pytest.approx(expected, abs=1e-6)
+    assert learner.network.value.grad.item() == -2 * 0.75  # from the value loss alone
+
+
 def test_muon_steps_against_the_gradient_equally_in_all_directions():
     layer = torch.nn.Linear(16, 16)
     before = layer.weight.detach().clone()
@@ -232,6 +353,42 @@ def test_muon_steps_against_the_gradient_equally_in_all_directions():
     rl.Muon(layer).step(0.01)
     steps = (before - layer.weight.detach()).diag()
     assert 0 < steps.max() < 2 * steps.min()
+
+
+def test_muon_remembers_earlier_gradients_and_leaves_adam_only_the_rest():
+    layer = torch.nn.Linear(16, 16)
+    muon, layer.bias.grad = rl.Muon(layer), torch.ones(16)
+    for gradient in (1.0, -0.4), (-0.3, 0.3):  # look-ahead momentum: 0.081 old + 0.19 new
+        before = layer.weight.detach().clone()
+        layer.weight.grad = torch.diag(torch.tensor(gradient).repeat(8))
+        muon.step(0.01)
+    steps = (before - layer.weight.detach()).diag()
+    assert steps.numpy() == pytest.approx(0.01 * muon.RATE_FACTOR * 4, rel=0.35)
+    assert layer.weight.grad is None
+    assert layer.bias.grad.all()
+
+
+def test_a_table_row_moves_as_under_adam_without_momentum():
+    table = rl.PatternTable({"one": rl.Pattern([(0, 0)], np.arange(4))}, 1, rate_factor=2)
+    twin = torch.zeros(4, 1, requires_grad=True)
+    ours = rl.RowRmsProp(table)
+    ours.DECAY = 0.5  # fast enough to show in three steps
+    theirs = torch.optim.Adam([twin], lr=2 * 0.01, betas=(0.0, 0.5))
+    for rows, scale in ([0, 1, 1], 1.0), ([1, 2, 2], -3.0), ([0, 1, 2], 0.5):
+        (scale * table(torch.tensor([rows]))).sum().backward()
+        ours.step(0.01)
+        theirs.zero_grad()
+        (scale * twin[rows]).sum().backward()
+        theirs.step()
+        torch.testing.assert_close(table.weight, twin.detach())
+
+
+def test_lookaheads_policy_is_at_rest_on_the_softmax_of_the_scores():
+    learner = learner_for(Fixed(CHANCES))
+    learner.REGRET_WEIGHT = 0
+    scores = by_square(learner.TARGET_TEMPERATURE * np.log(CHANCES), rl.ILLEGAL)
+    losses_at_the_start(learner, scores=scores, value=np.float32(0))["policy_loss"].backward()
+    assert learner.network.logits.grad.numpy() == pytest.approx(0, abs=1e-7)
 
 
 def test_the_policy_learns_the_best_scored_move():
@@ -278,6 +435,17 @@ def test_dqn_targets_are_double_q_over_legal_moves(steps):
         else:
             for_black.append(0.9 ** (len(TURNS) - 1 - t) * rl.outcome_value(np.array(10), 16))
     assert learner.targets(samples).numpy() == pytest.approx(BLACKS * for_black, abs=1e-6)
+
+
+def test_dqns_best_move_is_worth_the_value_head_and_the_played_one_is_trained():
+    learner = learner_for(Fixed(CHANCES, 0.5), algo="dqn")
+    q = learner.q_values(*learner.network(START)).detach().numpy()[0, OPENINGS]
+    assert q == pytest.approx(0.5 + learner.ADVANTAGE_SCALE * np.log([1 / 4, 2 / 4, 3 / 4, 1]))
+
+    later = {"next_own": START.own[0], "next_opp": START.opp[0]}
+    target = {"reward": np.float32(1), "carry": np.float32(0), **later}
+    losses = losses_at_the_start(learner, square=OPENINGS[1], **target)
+    assert losses["value_loss"].item() == pytest.approx((q[1] - 1) ** 2)
 
 
 def test_the_replay_buffer_keeps_only_the_newest_moves():

@@ -1,5 +1,8 @@
+import itertools
+
 import numpy as np
 import pytest
+import torch
 from support import BLACK_PASSES, WHITE_PASSES_4X4, WIPE_OUT, Clueless, playable, untrained
 
 import reversi_rl as rl
@@ -22,15 +25,76 @@ def require_consistent(search):
         assert (nodes.root[children] == nodes.root[node]).all()
 
 
+class Biased(Clueless):
+    """Adds to the logits of the four first moves."""
+
+    def __init__(self, biases):
+        super().__init__(8)
+        self.biases = torch.tensor(biases).float()
+
+    def heads(self, positions, policies):
+        logits, values = super().heads(positions, policies)
+        logits[:, rl.squares_of(Board().moves)] += self.biases
+        return logits, values
+
+
 @pytest.mark.parametrize("favourite", Board().legal_moves())
 def test_visits_follow_the_priors(favourite):
-    class Partial(Clueless):
-        def heads(self, positions, policies):
-            logits, values = super().heads(positions, policies)
-            logits[:, Board().square_of(favourite)] += 3
-            return logits, values
+    network = Biased([3 * (move == favourite) for move in Board().legal_moves()])
+    assert rl.MctsAgent(network.trained(), 30).choose(Board()) == favourite
 
-    assert rl.MctsAgent(Partial(8).trained(), 30).choose(Board()) == favourite
+
+class Fond(Clueless):
+    """Thinks that whoever holds one square is ahead by `worth`."""
+
+    def __init__(self, square, worth):
+        super().__init__(8)
+        self.bit, self.worth = np.uint64(1 << square), worth
+
+    def heads(self, positions, policies):
+        logits, values = super().heads(positions, policies)
+        values[(positions.own & self.bit) > 0] = self.worth
+        values[(positions.opp & self.bit) > 0] = -self.worth
+        return logits, values
+
+
+@pytest.mark.parametrize("favourite", Board().legal_moves())
+def test_the_choice_and_its_estimate_follow_the_value_head(favourite):
+    square = Board().square_of(favourite)
+    (opinion,) = rl.MctsAgent(Fond(square, 0.5).trained(), 30).opinions([Board()])
+    assert opinion.square == square
+    assert opinion.discs == pytest.approx(rl.value_in_discs(np.array(0.5), 64), abs=0.01)
+
+
+def test_each_simulation_takes_the_move_with_the_highest_puct():
+    board = Board.from_transcript("f5d6c3")
+    network = Fond(board.square_of("f4"), 0.2)
+    search = rl.Mcts(network, rl.positions_of([board]), exploration=1.5)
+    for _ in range(25):
+        search.simulate(np.ones(1, int))
+        nodes = search.nodes
+        path, _, _ = search.select(np.ones(1, int))
+        for (_, (parent,)), (_, (taken,)) in itertools.pairwise(path):
+            children = nodes.first_child[parent] + np.arange(nodes.children[parent])
+            visits, ours = nodes.visits[children], nodes.sign[parent] * nodes.total[parent]
+            untried = ours / nodes.visits[parent] - search.FIRST_PLAY_PENALTY
+            means = np.where(visits, nodes.total[children] / visits.clip(1), untried)
+            puct = means + 1.5 * nodes.prior[children] * nodes.visits[parent] ** 0.5 / (1 + visits)
+            assert puct[taken - children[0]] == pytest.approx(puct.max(), abs=1e-6)
+
+
+def test_simulations_that_queue_give_up_rather_than_take_a_poor_move():
+    search = rl.Mcts(Biased(np.log([0.46, 0.44, 0.05, 0.05])), rl.positions_of([Board()]))
+    search.simulate(np.array([4]))
+    assert search.nodes.visits[:5].tolist() == [3, 1, 1, 0, 0]
+
+
+def test_play_flattens_the_priors_that_training_takes_as_they_are():
+    chances, start = np.array([0.1, 0.2, 0.3, 0.4]), rl.positions_of([Board()])
+    assert rl.Mcts(Biased(np.log(chances)), start).nodes.prior[1:5] == pytest.approx(chances)
+    flat = chances**rl.PlayingMcts.PRIOR_POWER
+    priors = rl.PlayingMcts(Biased(np.log(chances)), start).nodes.prior[1:5]
+    assert priors == pytest.approx(flat / flat.sum())
 
 
 def test_values_keep_their_sign_across_passes():

@@ -16,6 +16,15 @@ def test_two_players_get_the_elo_of_their_score():
     assert second.elo_ci == pytest.approx((136, 248), abs=2)
 
 
+def test_two_games_that_always_go_alike_count_as_one():
+    def interval(pairs):
+        return rl.ratings_from("ab", {(0, 1): pairs})[1].elo_ci
+
+    alike = interval([[2, 2]] * 25 + [[-2, -2]] * 75)
+    assert alike == pytest.approx(interval([[2]] * 25 + [[-2]] * 75), abs=0.5)
+    assert alike == pytest.approx((115, 273), abs=2)
+
+
 def test_a_clean_sweep_is_finite_and_clearly_above_zero():
     _, winner = rl.ratings_from("ab", {(0, 1): [[-2, -2]] * 10})
     assert 200 < winner.elo_ci[0] < winner.elo < winner.elo_ci[1] < 6000

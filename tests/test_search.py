@@ -76,6 +76,30 @@ def test_scores_keep_their_sign_across_passes():
     assert load_agent("alphabeta:4", board_size=4).choose(board) == "c1"
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_an_evaluator_is_told_who_is_to_move_also_after_a_pass(mode):
+    def blacks_lead(rules, own, opp, black):  # tells the colours apart, as disc_lead does not
+        return rl.disc_lead(rules, own, opp, black) + (100 if black else -100)
+
+    board = Board.from_transcript(BLACK_PASSES)
+    assert Search(board, 2, blacks_lead, **mode).run().score == minimax(board, 2, blacks_lead)
+
+
+def test_a_win_outranks_the_wildest_guess():
+    board = Board.from_transcript(WIPE_OUT[:-2])
+    agent = load_agent("alphabeta:1", evaluator=lambda board: -math.inf)
+    assert agent.choose(board) == WIPE_OUT[-2:]
+
+
+def test_the_usual_evaluator_likes_a_corner_and_not_the_square_beside_an_empty_one():
+    rules, (own, opp) = Board().rules, Board().position
+    gains = [
+        rl.mobility_and_corners(rules, own | 1 << Board().square_of(square), opp)
+        for square in ("a1", "b2")
+    ]
+    assert gains == [9 - 0.5 * 3, -3 - 0.5 * 8]  # less a half for each empty square it opens
+
+
 def test_zero_is_a_value():
     def rate(board):  # for White, after Black's move
         return 0 if board.disc("f5") else 1
@@ -99,6 +123,14 @@ def test_the_network_as_evaluator(cli, tiny):
     line = f"solve start --depth 3 --evaluator network --checkpoint {tiny}"
     (pruned,), (whole,) = cli.json(line), cli.json(line + " --no-prune")
     assert (pruned["score"], pruned["exact"]) == (whole["score"], False)
+
+
+def test_one_ply_on_the_network_is_the_best_of_its_afterstates(tiny):
+    board, network = random_game(4, 0, 9), rl.load_network(tiny)
+    values = {move: -network.value(board.after(move)) for move in board.legal_moves()}
+    (opinion,) = load_agent("alphabeta:1", tiny, evaluator="network").opinions([board])
+    assert board.name_of(opinion.square) == max(values, key=values.get)
+    assert opinion.discs == pytest.approx(rl.value_in_discs(max(values.values()), 16), abs=0.01)
 
 
 def test_the_tree_marks_the_path_and_what_was_pruned(cli):
