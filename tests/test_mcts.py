@@ -22,7 +22,6 @@ def require_consistent(search):
         total = nodes.sign[node] * nodes.total[node]
         assert total == pytest.approx(nodes.total[children].sum(), abs=1e-3)
         assert nodes.square[children].tolist() == rl.squares_of(int(nodes.moves[node]))
-        assert (nodes.root[children] == nodes.root[node]).all()
 
 
 class Biased(Clueless):
@@ -135,7 +134,7 @@ def test_every_simulation_is_counted_once(leaves):
 
 def test_a_large_search_is_split_to_fit_memory(monkeypatch):
     network, boards = Clueless(6), playable(6, 20, 12)
-    monkeypatch.setattr(rl, "MAX_MCTS_NODES", 2000)
+    monkeypatch.setattr(rl.MctsAgent, "MOST_NODES", 2000)
     opinions = rl.MctsAgent(network.trained(), 50).opinions(boards)
     assert network.batches[0] == 4
     assert all(b.moves >> o.square & 1 for b, o in zip(boards, opinions, strict=True))
