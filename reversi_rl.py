@@ -21,9 +21,9 @@ The script has three parts, and you can stop after any. A section uses only sect
     Learning rules    TD(λ) on afterstates, REINFORCE, DQN, AlphaZero
     Training loop     play, learn, average, report
 2. Using it
-    Messages and files, Machine, Board, Settings, Checkpoints, Finding a network, Warm starts,
-    Runs, Ranks, Alpha-beta, Agents, Network agents, GTP client, Agent factory, Matches, Ratings,
-    Review, Supervision, Python interface
+    Messages and files, Machine, Board, Outside modules, Settings, Checkpoints, Finding a network,
+    Warm starts, Runs, Run files, Ranks, Alpha-beta, Agents, Network agents, GTP client,
+    Agent factory, Matches, Ratings, Review, Study, Supervision, Python interface
 3. Front ends
     Game records, Typed games, Game files, GTP engine, HTTP server, HTTP bot, Terminal, Window,
     Plots, Reports, Command line
@@ -37,6 +37,7 @@ The papers that comments name are listed in docs/learning.md.
 from __future__ import annotations
 
 import argparse
+import codecs
 import contextlib
 import copy
 import csv
@@ -57,6 +58,7 @@ import operator
 import os
 import queue
 import re
+import secrets
 import shlex
 import shutil
 import signal
@@ -65,7 +67,6 @@ import socketserver
 import struct
 import subprocess
 import sys
-import tempfile
 import textwrap
 import threading
 import time
@@ -75,7 +76,7 @@ import warnings
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -532,7 +533,7 @@ class Network(nn.Module, ABC):
     POLICY_SHARE = 1.0  # of the samples on which it pays to train the policy as well
     GAINS_FROM_GPU = False
 
-    def __init__(self, rules: Rules, width: int, depth: int) -> None:
+    def __init__(self, rules: Rules, width: int = 0, depth: int = 0) -> None:
         super().__init__()
         self.rules = rules
         self.shaping = 0.0  # the weight of `potential`
@@ -1554,7 +1555,7 @@ class Settings:
     """All that decides how a run learns. Checkpoints and metrics record it."""
 
     algo: str  # a name in LEARNERS
-    network: str  # a name in TRUNKS
+    network: str  # a name in TRUNKS, unless it is the user's own module
     board_size: int
     seed: int
     shaping: float
@@ -1951,6 +1952,13 @@ class Progress:
         return min(1.0, 0.01 + share_left / 0.8)
 
 
+@contextlib.contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):  # the caller's own random state comes back
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
 class Run:
     """All that a run needs to go on exactly where it stopped."""
 
@@ -1982,7 +1990,8 @@ class Run:
     def learn(self) -> dict[str, float]:
         """Learn from the pending samples, and return the mean losses."""
         learning_rate = self.settings.learning_rate * self.progress.rate_factor()
-        return self.learner.update(self.pending, learning_rate) if self.pending else {}
+        with seeded_torch(self.settings.seed + self.learner.table_optimizer.steps):  # for dropout
+            return self.learner.update(self.pending, learning_rate) if self.pending else {}
 
 
 class Supervisor(Protocol):
@@ -2004,13 +2013,15 @@ def training_loop(run: Run, supervisor: Supervisor, workers: Executor) -> None:
     In each round the actor plays, while the network learns from the round before. With two
     workers those happen at the same time; the result is the same either way.
     """
-    actor = copy.deepcopy(run.network)
+    actor = copy.deepcopy(run.network).eval()
     actor.helpers = workers  # learning takes less time than playing, and then its thread helps
     while run.progress.fraction() < 1 or run.pending:
         actor.load_state_dict(run.network.state_dict())
 
         playing = workers.submit(run.play, actor, supervisor.games_wanted())
         learning = workers.submit(run.learn)
+        while wait([playing, learning], 0.5).not_done:  # on Windows, Ctrl-C ends no wait
+            pass
         losses = learning.result()
         run.pending, games_ended = playing.result()
 
@@ -2045,14 +2056,29 @@ def flag_name(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def say(text: str) -> None:
+    """A line of the result. Whatever names it holds, it stays one line of text."""
+    print(printable(text), flush=True)
+
+
 def notice(text: str) -> None:
-    tqdm.write(text, file=sys.stderr)
+    tqdm.write(printable(text), file=sys.stderr)
 
 
-def progress_bar(total: float | None, unit: str, show: bool = True, **options: Any) -> tqdm[Any]:
-    """A bar on stderr, drawn only on a terminal."""
-    hidden = None if show else True
-    return tqdm(total=total, unit=unit, disable=hidden, leave=False, dynamic_ncols=True, **options)
+class LogLines(io.StringIO):
+    """Takes a progress bar's drawings, and makes a line of each."""
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            notice(text.strip())
+        return len(text)
+
+
+def progress_bar(total: float | None, unit: str, **options: Any) -> tqdm[Any]:
+    """A bar on a terminal, and in a log a line every ten seconds."""
+    if not sys.stderr.isatty():
+        options |= {"file": LogLines(), "mininterval": 10, "delay": 10, "miniters": 0}
+    return tqdm(total=total, unit=unit, leave=False, dynamic_ncols=True, **options)
 
 
 def require_type(name: str, value: object, kind: Any, description: str) -> None:
@@ -2072,10 +2098,10 @@ def checked_number(name: str, value: Any, option: Option) -> Any:
 
 
 def checked_path(name: str, value: Any) -> Path:
-    require_type(name, value, str | os.PathLike, "a file's path")
-    if "\0" in str(value) or not str(value):
-        raise ReversiError(f"{name} must be a file's path, not {quoted(value)}")
-    return Path(value)
+    require_type(name, value, str | bytes | os.PathLike, "a file's path")
+    if "\0" in (text := os.fsdecode(value)) or not text:
+        raise ReversiError(f"{name} must be a file's path, not {quoted(text)}")
+    return Path(text)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -2106,29 +2132,44 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
     return data
 
 
+def new_identity() -> str:
+    """A name that nothing else has."""
+    return secrets.token_hex(6)
+
+
 def require_writable(path: Path) -> None:
     """Fail now, before the work whose result would go to `path`."""
     try:
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise ReversiError(f"cannot write {path}: it is a folder, a device or read-only")
         path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
+        trial = path.with_name(f"{new_identity()}.tmp")
+        trial.touch(exist_ok=False)
+        trial.unlink()
     except OSError as error:
         cause = "its folder is a file" if isinstance(error, FileExistsError) else error.strerror
         raise ReversiError(f"cannot write {path}: {cause}; choose another path") from None
 
 
-def write_atomically(path: Path, data: bytes, keep_as: Path | None = None) -> None:
-    """Whatever happens, `path` holds its old content or all of `data`. `keep_as` gets the old."""
+def write_atomically(
+    path: Path, data: bytes, keep_as: Path | None = None, like: Path | None = None, run: str = ""
+) -> None:
+    """Whatever happens, `path` holds its old content or all of `data`. `keep_as` gets the old.
+
+    The permissions stay, or are those of `like`. A run uses one scratch name for all its saves,
+    so that kills leave no pile.
+    """
     target = Path(os.path.realpath(path))
-    scratch = target.with_name(target.name + ".tmp")  # one name, so that kills leave no pile
+    scratch = Path(f"{target}.{run or new_identity()}.tmp")
     try:
         with scratch.open("wb") as file:
+            with contextlib.suppress(OSError):  # a new file, or a disk without permissions
+                shutil.copymode(like or target, scratch)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if keep_as:
-            write_atomically(keep_as, target.read_bytes())
+            write_atomically(keep_as, target.read_bytes(), like=target, run=run)
 
         for _ in range(20 if sys.platform == "win32" else 0):  # there, a reader blocks a rename
             with contextlib.suppress(PermissionError):
@@ -2148,25 +2189,16 @@ def old_name(path: Path) -> Path:
     return next(name for name in names if not os.path.lexists(name))
 
 
+def set_aside(path: Path) -> None:
+    notice(f"The earlier {path} is kept as {path.rename(old_name(path))}.")
+
+
 def write_keeping_old(path: Path, data: bytes) -> None:
     differs = path.exists() and path.read_bytes() not in (b"", data)
     kept = old_name(path) if differs else None
     write_atomically(path, data, keep_as=kept)
     if kept:
         notice(f"The earlier {path} is kept as {kept}.")
-
-
-def lock_file(file: IO[bytes]) -> None:
-    """Hold a file until it is closed or the process dies. Raises OSError if another holds it."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        file.seek(2**30)  # a byte that nobody reads
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def read_line(limit: int) -> str | None:
@@ -2304,20 +2336,21 @@ def stop_requests() -> Iterator[threading.Event]:
 # ==================================================================================================
 
 BOARD_SIZE = Option(8, 4, 16, "squares along a side")
+BOARD_SIZES = (8, 6, 10, 4, 12, 14, 16, 5, 7, 9, 11, 13, 15)  # the usual ones first
 PASS = -1
 COLORS = ("black", "white")
 PASS_WORDS = ("pass", "pa", "ps", "--")
 ANY_PASS = "|".join(PASS_WORDS)
 BLACK_MARKS, WHITE_MARKS, EMPTY_MARKS = "x*b", "ow", "-."
 SEPARATOR = r"""[\s,;.!?/|>"'、。→+-]"""
+RESULT = r"1/2-1/2|1⁄2-1⁄2|\d{1,3}[-:]\d{1,3}(?![.\d])|\*"
+BARE_NUMBER = r"\d{1,3}(?![\d.):])(?=\s*[a-z]\d)"  # before a move
+FILLER = rf"\d{{1,3}}[.):]+|{SEPARATOR}"
 MOVE_TOKEN = re.compile(
-    rf"(?P<move>[a-z]\d+ | {ANY_PASS})"
-    r"| (?P<result>1/2-1/2 | 1⁄2-1⁄2 | \d{1,3}[-:]\d{1,3}(?![.\d]) | \*)"
-    r"| (?P<number>\d{1,3}(?![\d.):])(?=\s*[a-z]\d))"
-    rf"| (?P<filler>\d{{1,3}}[.):]+ | {SEPARATOR})"
-    r"| (?P<other>\S{1,20})",
-    re.VERBOSE,
+    rf"(?P<move>[a-z]\d+|{ANY_PASS})|(?P<result>{RESULT})|(?P<number>{BARE_NUMBER})"
+    rf"|(?P<filler>{FILLER})|(?P<other>\S{{1,20}})"
 )
+DIAGRAM_ROW = re.compile(r"(?m)^ *\d\d?[ |]+(?=.*[xo])(?:[-.xo*+][][ |]*){4,16}\d*$")
 
 
 def checked_rules(size: Any) -> Rules:
@@ -2378,7 +2411,8 @@ class Board:
         self.moves: int = self.rules.moves(*self.position)
         self.black_to_move = True
         self.plies: list[int] = []  # squares and passes
-        self.players = ("", "")
+        self.players = ("", "")  # Black and White
+        self.occasion = ("", "")  # the event and the date
         self.game: object = object()  # shared by copies, so that an agent can tell a new game
         self._past: list[tuple[int, int]] = []  # the latest positions; rebuilt when it runs out
 
@@ -2394,10 +2428,14 @@ class Board:
     def from_string(cls, text: str) -> Board:
         """A position: the cells from a1 row by row (X, O or -), then the side to move."""
         require_type("a board string", text, str, "text")
+        if DIAGRAM_ROW.search(plain(text)):
+            raise ReversiError("a diagram is not read; give the cells alone, then the side to move")
         marks = re.sub(r"[\s/]", "", plain(text).partition(";")[0])
         if stray := marks.lstrip(BLACK_MARKS + WHITE_MARKS + EMPTY_MARKS)[:1]:
             raise ReversiError(f"a board string holds only X, O and -, not {quoted(stray)}")
         size = math.isqrt(len(marks))
+        if len(marks) == size * size and size in BOARD_SIZES:
+            raise ReversiError("the side to move is missing; put X or O after the cells")
         if len(marks) != size * size + 1 or marks[-1] in EMPTY_MARKS:
             raise ReversiError(
                 "a board string needs a square number of cells (64 on 8x8), then X or O for the "
@@ -2468,6 +2506,10 @@ class Board:
             for square in squares_of(discs):
                 cells[square] = mark
         return "".join(cells) + (" X" if self.black_to_move else " O")
+
+    def observation(self) -> Array:
+        """uint8 [3, size, size]: the mover's discs, the other's, and the legal moves."""
+        return np.asarray(positions_of([self]).planes()[0])
 
     def push(self, move: str) -> None:
         """Play a square or "pass". An illegal move raises ReversiError and changes nothing."""
@@ -2736,6 +2778,85 @@ def require_board(board: Board, size: int | None, user: str) -> None:
 
 
 # ==================================================================================================
+# Outside modules
+# ==================================================================================================
+
+OUTSIDE = "module"  # stands for the trunk in the settings of a run that trains one
+
+
+class ModuleNetwork(Network):
+    """Adapts the user's own module, from planes [n, 3, size, size] to logits and values."""
+
+    CHUNK = 256
+    GAINS_FROM_GPU = True
+
+    def __init__(self, rules: Rules, module: nn.Module) -> None:
+        super().__init__(rules)
+        self.module = module
+        self.device = next(module.parameters(), torch.zeros(0)).device
+
+    def heads(self, positions: Positions, with_policy: int) -> tuple[Tensor, Tensor]:
+        planes = self.tensor(positions.planes()).float()  # [n, 3, size, size]
+        illegal = planes[:, 2].flatten(1) == 0  # [n, squares]
+        outputs = self._outputs(planes)
+
+        parts = outputs if isinstance(outputs, tuple | list) else [outputs]
+        shapes = [list(part.shape) if isinstance(part, Tensor) else type(part) for part in parts]
+        wanted = f"logits {list(illegal.shape)} and values [{len(planes)}]"
+        if shapes != [list(illegal.shape), [len(planes)]]:
+            board = board_name(self.rules.size)
+            raise RunError(f"on {board} the module must return {wanted}, not {shapes}")
+
+        logits, values = outputs[0].float().masked_fill(illegal, ILLEGAL), outputs[1].float()
+        if not (logits.sum() + values.sum()).isfinite():
+            raise RunError(f"the module must return finite {wanted}, but gave NaN or infinity")
+        return logits[:with_policy], values
+
+    def _outputs(self, planes: Tensor) -> Any:
+        """The module learns in training mode, plays in evaluation mode, and is left as it was."""
+        modes = {part: part.training for part in self.module.modules()}
+        try:
+            return self.module.train(torch.is_grad_enabled())(planes)
+        finally:
+            for part, mode in modes.items():
+                part.training = mode
+
+
+def adapted(module: nn.Module, size: int) -> Network:
+    """A copy of the module is tried first, so that a fault shows before any file is touched."""
+
+    def trial(size: int) -> None:
+        network = ModuleNetwork(rules_for(size), copy.deepcopy(module))
+        games = staggered_games(network.rules, 5, np.random.default_rng(0))
+        with seeded_torch(0):
+            network.predict(games)
+
+    require_type("network", module, nn.Module, "a torch module")
+    try:
+        trial(size)
+    except RuntimeError:  # as torch says that a layer has another size; see which one it has
+        for other in BOARD_SIZES:
+            with contextlib.suppress(RuntimeError, RunError):
+                trial(other)
+                sizes = f"{board_name(other)}, not for {board_name(size)}"
+                raise ReversiError(f"the module is for {sizes}; give board_size={other}") from None
+        raise
+    return ModuleNetwork(rules_for(size), module)
+
+
+def load_weights(network: Network, weights: Mapping[str, Tensor]) -> None:
+    """All of them or none; torch alone would load those that fit before it complains."""
+    ours, theirs = (
+        {name: list(tensor.shape) for name, tensor in tensors.items()}
+        for tensors in (network.state_dict(), weights)
+    )
+    for name in ours | theirs:
+        if (has := ours.get(name, "nothing")) != (needs := theirs.get(name, "nothing")):
+            raise ReversiError(f"the weights need {needs} as {name}, where the network has {has}")
+    network.load_state_dict(weights)
+
+
+# ==================================================================================================
 # Settings
 # ==================================================================================================
 
@@ -2768,7 +2889,8 @@ def setting_names() -> list[str]:
 def settings_from(values: Mapping[str, Any]) -> Settings:
     """Checked settings from the names that flags and files use. What is missing is the default."""
     algo, network = values.get("algo", DEFAULT_ALGO), values.get("network", DEFAULT_TRUNK)
-    for flag, value, choices in ("--algo", algo, LEARNERS), ("--network", network, TRUNKS):
+    trunks = [*TRUNKS, OUTSIDE]
+    for flag, value, choices in ("--algo", algo, LEARNERS), ("--network", network, trunks):
         if value not in list(choices):
             raise ReversiError(f"{flag} must be one of {', '.join(choices)}, not {quoted(value)}")
 
@@ -2799,7 +2921,7 @@ def fresh_settings(given: Mapping[str, Any]) -> Settings:
     """The given values, and for the rest defaults that suit the rule, the trunk and the board."""
     asked = settings_from(given)
     suited = {"batch_size": LEARNERS[asked.algo].BATCH_SIZE}
-    if asked.network == "conv":
+    if asked.network != DEFAULT_TRUNK:  # dense layers over every square cost far more
         suited = {"width": 32, "batch_size": 64 if asked.board_size <= 10 else 16}
     elif asked.board_size > 8:
         suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
@@ -2822,13 +2944,21 @@ def continued_settings(settings: Settings, given: Mapping[str, Any]) -> Settings
     return changed
 
 
-def new_network(settings: Settings) -> Network:
-    trunk: Callable[..., Network] = TRUNKS[settings.network]
-    if trunk is PatternNetwork:
-        trunk = functools.partial(trunk, layout=settings.layout)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(settings.seed)
-        network = trunk(rules_for(settings.board_size), settings.width, settings.depth)
+def new_network(settings: Settings, module: nn.Module | None = None) -> Network:
+    if module is not None and settings.network != OUTSIDE:
+        raise ReversiError(f"it has the {settings.network} trunk, and so takes no network=")
+    if module is None and settings.network == OUTSIDE:
+        way_in = "open it in Python with load_network(..., network=...)"
+        raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
+
+    shape = rules_for(settings.board_size), settings.width, settings.depth
+    with seeded_torch(settings.seed):
+        if module is not None:
+            network = adapted(module, settings.board_size)
+        elif settings.network == DEFAULT_TRUNK:
+            network = PatternNetwork(*shape, settings.layout)
+        else:
+            network = TRUNKS[settings.network](*shape)
     network.shaping = settings.shaping
     network.counts_margin = LEARNERS[settings.algo].COUNTS_MARGIN
     return network
@@ -2851,43 +2981,76 @@ class TrainedNetwork:
     episodes: int = 0  # games trained on; 0 if a file does not say
     seconds: float = 0.0
     training: dict[str, Any] | None = None  # what a run needs to go on; None for weights alone
+    run: str | None = None  # the identity of the run that wrote it, if it says
 
     @property
     def size(self) -> int:
         return self.settings.board_size
 
+    def predict(self, planes: Array | Tensor) -> tuple[Array, Array]:
+        """From planes [n, 3, size, size], the policy [n, squares] and values [n] for the mover."""
+        positions = positions_in(planes, self.model.rules)
+        sign = np.where(occupied(positions.moves), 1, -1)  # with no move, the other side is rated
+        own, opp = positions.own, positions.opp
+        own[sign < 0], opp[sign < 0] = opp[sign < 0], own[sign < 0]
+        rated = Positions(self.model.rules, own, opp)
+        over = ~occupied(rated.moves)
+
+        with torch_threads(1):
+            logits, values = self.model.predict(rated)
+        values[over] = self.model.final_values(rated.rules.margin(own[over], opp[over]))
+        return softmax(logits) * positions.legal(), (sign * values).clip(-1, 1).astype(np.float32)
+
     def policy(self, board: Board) -> dict[str, float]:
         """The probability of each legal square, such as {"d3": 0.41, ...}; {} if there is none."""
         require_board(board, self.size, "this network")
-        if not board.moves:
-            return {}
-        with torch_threads(1):
-            (chances,) = softmax(self.model.predict(positions_of([board]))[0])
+        (chances,), _ = self.predict(board.observation()[None])
         return {board.name_of(square): float(chances[square]) for square in squares_of(board.moves)}
 
     def value(self, board: Board) -> float:
         """How well the side to move stands, from -1 to 1."""
         require_board(board, self.size, "this network")
-        if board.is_over():
-            return float(self.model.final_values(np.array(margin_for(board.turn, board))))
-        if board.must_pass():
-            return -self.value(board.after("pass"))
-        with torch_threads(1):
-            return float(self.model.values(positions_of([board])).clip(-1, 1)[0])
+        return float(self.predict(board.observation()[None])[1][0])
 
     def __repr__(self) -> str:
         games = counted(self.episodes, "game")
         return f"<network for {board_name(self.size)}, {self.settings.algo}, {games}>"
 
 
+def array_from(given: object) -> Array:
+    """A user's tensor, array or list. Anything else has no shape, and so fits none."""
+    try:
+        return np.asarray(given.detach().cpu() if isinstance(given, Tensor) else given)
+    except (ValueError, TypeError):
+        return np.array(None)
+
+
+def positions_in(planes: object, rules: Rules) -> Positions:
+    """The reverse of `Positions.planes`. The legal moves are worked out anew."""
+    array, wanted = array_from(planes), (3, rules.size, rules.size)
+    if array.shape[1:] != wanted or array.dtype.kind not in "biuf":
+        raise ReversiError(f"planes must be [n, {str(wanted)[1:-1]}], not {list(array.shape)}")
+    discs = array[:, :2].reshape(-1, 2, rules.squares)  # [n, 2, squares]
+    if ((discs != 0) & (discs != 1)).any() or discs.all(1).any():
+        raise ReversiError("planes must hold 0 or 1, with at most one disc on a square")
+    return Positions(rules, rules.pack(discs[:, 0] == 1), rules.pack(discs[:, 1] == 1))
+
+
+def has_finite_weights(network: Network) -> bool:
+    """A module's own buffers are left out, since a mask may hold infinities."""
+    learned = [*network.parameters(), *(table.weight for table in tables_of(network))]
+    return all(weights.isfinite().all() for weights in learned)
+
+
 def checkpoint_bytes(trained: TrainedNetwork, weights: Mapping[str, Tensor] | None = None) -> bytes:
     """Only tensors, numbers, strings, lists and dicts, so that loading runs no code."""
     weights = weights or trained.model.state_dict()
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
+    if not has_finite_weights(trained.model):
         raise diverged("the weights are no longer finite")
     content = {
         "product": "reversi_rl",
         "format": CHECKPOINT_FORMAT,
+        "run": trained.run,
         "settings": settings_by_name(trained.settings),
         "episodes": trained.episodes,
         "seconds": trained.seconds,
@@ -2902,7 +3065,7 @@ def checkpoint_bytes(trained: TrainedNetwork, weights: Mapping[str, Tensor] | No
 def small_checkpoint_bytes(trained: TrainedNetwork, levels: float = 16, effort: int = 1) -> bytes:
     """Weights alone, deflated. Tables are rounded to about a `levels`th of a typical entry."""
     weights = trained.model.state_dict()
-    for name, table in trained.model.named_buffers():
+    for name, table in trained.model.named_buffers() if tables_of(trained.model) else ():
         typical = float(table.abs().sum() / table.count_nonzero().clamp(min=1))
         step = max(typical, 1e-4) / levels
         weights[name] = (table / step).round_().mul_(step).add_(0.0).half()  # leaves no -0
@@ -2923,7 +3086,7 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
     if content["format"] == 1:
         content = from_format_1(content)
     if content["format"] <= 2:
-        content = {**content, "settings": {**content["settings"], "layout": 1}}
+        content = {**content, "run": None, "settings": {**content["settings"], "layout": 1}}
     return content
 
 
@@ -2982,48 +3145,59 @@ def checkpoint_content(data: bytes) -> dict[str, Any]:
     return upgraded(content)
 
 
-def checkpoint_from(data: bytes) -> TrainedNetwork:
-    content = checkpoint_content(data)
+def stored_settings(content: Mapping[str, Any]) -> Settings:
     stored = content["settings"]
     unknown = [name for name in stored if name not in (*setting_names(), "warm_start", "layout")]
-    for name, known in ("algo", LEARNERS), ("network", TRUNKS):
+    for name, known in ("algo", LEARNERS), ("network", [*TRUNKS, OUTSIDE]):
         if stored[name] not in known:
             unknown.insert(0, f"{name} {stored[name]}")
     if unknown:
         raise ReversiError(f"its setting {quoted(unknown[0])} needs a newer reversi_rl")
+    return settings_from(stored)
 
-    settings = settings_from(stored)
-    network = new_network(settings)
-    network.load_state_dict(content["weights"])
-    if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
-        raise ReversiError("its weights are not finite")
-    outputs = network.predict(Positions.start(network.rules, 1))
-    if not all(np.isfinite(output).all() for output in outputs):
-        raise ReversiError("its weights are so large that its answers are not finite")
 
-    episodes, seconds = int(content["episodes"]), float(content["seconds"])
-    return TrainedNetwork(settings, network, episodes, seconds, content["training"])
+def checkpoint_from(
+    data: bytes, module: nn.Module | None = None, name: object = "", way_out: str = ""
+) -> TrainedNetwork:
+    with reading_checkpoint(name, way_out):
+        content = checkpoint_content(data)
+        settings = stored_settings(content)
+    with reading_checkpoint(name, "", damage=ReversiError):  # a module's own errors pass
+        network = new_network(settings, module)
+
+    with reading_checkpoint(name, way_out):
+        load_weights(network, content["weights"])
+        if not has_finite_weights(network):
+            raise ReversiError("its weights are not finite")
+        outputs = network.predict(Positions.start(network.rules, 1))
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise ReversiError("its weights are so large that its answers are not finite")
+        age = int(content["episodes"]), float(content["seconds"])
+        return TrainedNetwork(settings, network, *age, content["training"], content["run"])
 
 
 @contextlib.contextmanager
-def reading_checkpoint(path: str | Path, way_out: str) -> Iterator[None]:
+def reading_checkpoint(
+    path: object, way_out: str, damage: type[Exception] = Exception
+) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # a damaged file raises almost any type
+    except damage as error:  # a damaged file raises almost any type
         if is_out_of_memory(error):
             advice = "free some memory, or choose another --device"
             raise RunError(f"out of memory while loading {path}; {advice}") from None
         cause = error if isinstance(error, ReversiError) else "it is damaged or of another kind"
-        raise ReversiError(f"cannot use the checkpoint {path}: {cause}; {way_out}") from None
+        message = f"cannot use the checkpoint {path}: {cause}; {way_out}"
+        raise ReversiError(message.removesuffix("; ")) from None
 
 
 def load_checkpoint(
-    path: str | Path, way_out: str = "name another, or train one"
+    path: str | Path, module: nn.Module | None = None, way_out: str = "name another, or train one"
 ) -> TrainedNetwork:
     if not os.path.isfile(path):
         raise ReversiError(f"there is no checkpoint file {path}; {way_out}")
-    with reading_checkpoint(path, way_out), torch_threads(1):
-        return checkpoint_from(read_bytes(Path(path), MAX_CHECKPOINT_BYTES))
+    with torch_threads(1):
+        return checkpoint_from(read_bytes(Path(path), MAX_CHECKPOINT_BYTES), module, path, way_out)
 
 
 # ==================================================================================================
@@ -3045,21 +3219,12 @@ def shipped_checkpoint(size: int) -> Path:
 
 def nearest_shipped_size(size: int) -> int:
     """Of two that are as near, the larger, which has met more kinds of square."""
-    sizes = range(16, 3, -1)
-    shipped = [other for other in sizes if shipped_checkpoint(other).exists()]
-    return min(shipped, key=lambda other: abs(other - size), default=size)
+    shipped = [other for other in BOARD_SIZES if shipped_checkpoint(other).exists()]
+    return min(shipped, key=lambda other: (abs(other - size), -other), default=size)
 
 
 def means_shipped(source: Source | None) -> bool:
     return source == "shipped" and not os.path.isfile("shipped")
-
-
-def named_checkpoint(source: Source, size: int) -> Path:
-    if not means_shipped(source):
-        return checked_path("a checkpoint", source)
-    if not shipped_checkpoint(size).exists():
-        raise ReversiError(f"no network is shipped for {board_name(size)}; train one")
-    return shipped_checkpoint(size)
 
 
 def require_network_size(name: object, trained: TrainedNetwork, size: int) -> None:
@@ -3068,49 +3233,53 @@ def require_network_size(name: object, trained: TrainedNetwork, size: int) -> No
         raise ReversiError(f"{name} is a network for {sizes}")
 
 
-def network_description(path: Path, trained: TrainedNetwork) -> str:
+def announce_network(label: str, path: Path, trained: TrainedNetwork) -> None:
     """Says how much it has trained, since a trial run plays by the same command as a good one."""
     known = trained.episodes or trained.training is not None or path.parent.suffix == ".snapshots"
     games = f"trained on {counted(trained.episodes, 'game')}" if known else "weights only"
-    if trained.settings.warm_start:
-        games += " after a warm start"
-    text = f"{path} ({board_name(trained.size)}, {games})"
+    warm = " after a warm start" if trained.settings.warm_start else ""
+    notice(f"{label}: {path} ({board_name(trained.size)}, {games}{warm})")
 
     shipped = shipped_checkpoint(trained.size)
     if known and shipped.exists() and shipped != path:
         theirs = torch.load(shipped, map_location="meta", weights_only=True).get("episodes", 0)
         if theirs > 20 * trained.episodes:
-            text += f"\nThe shipped one has seen {theirs:,} games; try --checkpoint shipped"
-    return text
+            notice(f"The shipped one has seen {theirs:,} games; try --checkpoint shipped")
 
 
 class NetworkChoice:
     """The network that the user named, or else the usual one. It is loaded once, when needed."""
 
-    def __init__(self, source: Source | None, device: str = "cpu", label: str = "") -> None:
+    def __init__(
+        self,
+        source: Source | None,
+        device: str = "cpu",
+        label: str = "",
+        module: nn.Module | None = None,
+    ) -> None:
         require_device(device)
-        self._source = source
+        self._only_shipped = means_shipped(source)
+        self.named = None if self._only_shipped else source  # which then sets the board size
         self._device = device
         self._label = label  # of the notice that names the network; with none, it keeps quiet
-        self._loaded: dict[Path, TrainedNetwork] = {}
+        self._module = module  # takes the file's weights
+        self._load = functools.cache(self._loaded)
 
     def size(self, asked: int | None) -> int:
         """The board size to play on: the one asked for, the named network's, or else 8."""
-        if asked is not None:
-            asked = checked_rules(asked).size
-        if self._source is None or means_shipped(self._source):
-            return asked or BOARD_SIZE.default
-        return self._named(self._source, asked).size
+        size = None if asked is None else checked_rules(asked).size
+        return (size or BOARD_SIZE.default) if self.named is None else self._of_size(size).size
 
     def exists(self, size: int) -> bool:
-        return self._source is not None or any(path.exists() for path in self._usual(size))
+        return self.named is not None or bool(self._usual(size))
 
     def get(self, size: int, shipped_first: bool = False) -> TrainedNetwork:
-        if self._source is not None:
-            return self._named(self._source, size)
-        for path in reversed(self._usual(size)) if shipped_first else self._usual(size):
-            if path.exists():
-                return self._named(path, size)
+        if self.named is not None:
+            return self._of_size(size)
+        if paths := self._usual(size):
+            return self._of_size(size, paths[-1 if shipped_first else 0])
+        if self._only_shipped:
+            raise ReversiError(f"no network is shipped for {board_name(size)}; train one")
         command = "train" if size == BOARD_SIZE.default else f"train --board-size {size}"
         raise ReversiError(
             f"there is no {default_checkpoint(size)} yet; "
@@ -3118,23 +3287,25 @@ class NetworkChoice:
         )
 
     def _usual(self, size: int) -> list[Path]:
-        return [default_checkpoint(size), shipped_checkpoint(size)]
+        own = [] if self._only_shipped else [default_checkpoint(size)]
+        return [path for path in (*own, shipped_checkpoint(size)) if path.exists()]
 
-    def _named(self, source: Source, size: int | None) -> TrainedNetwork:
+    def _of_size(self, size: int | None, usual: Path | None = None) -> TrainedNetwork:
+        source = usual or self.named
         if isinstance(source, TrainedNetwork):
-            require_network_size("this", source, size or source.size)
-            return source
-        path = named_checkpoint(source, size or BOARD_SIZE.default)
-        is_new = path not in self._loaded
-        if is_new:
-            self._loaded[path] = dataclasses.replace(load_checkpoint(path), training=None)
-            placed(self._loaded[path].model, self._device)
-
-        trained = self._loaded[path]
-        require_network_size(path, trained, size or trained.size)
-        if is_new and self._label:
-            notice(f"{self._label}: {network_description(path, trained)}")
+            name, trained = "this", source
+        else:
+            name, trained = str(source), self._load(checked_path("a checkpoint", source))
+        require_network_size(name, trained, size or trained.size)
         return trained
+
+    def _loaded(self, path: Path) -> TrainedNetwork:
+        trained = load_checkpoint(path, self._module)
+        if self._module is None:  # a module stays where its owner put it
+            placed(trained.model, self._device)
+        if self._label:
+            announce_network(self._label, path, trained)
+        return dataclasses.replace(trained, training=None)
 
 
 # ==================================================================================================
@@ -3168,7 +3339,9 @@ def copy_table(table: PatternTable, size: int, source: PatternTable, source_size
         table.weight.numpy()[table.patterns[name].rows] = spread
 
 
-def warm_start(given: Mapping[str, Any], source: TrainedNetwork, name: str) -> TrainedNetwork:
+def warm_start(
+    given: Mapping[str, Any], source: TrainedNetwork, name: object, module: nn.Module | None
+) -> TrainedNetwork:
     """A new network, for any board size, that takes over what fits from `source`."""
     theirs = settings_by_name(source.settings)
     inherited = {key: theirs[key] for key in ("network", "width", "depth", "shaping")}
@@ -3178,8 +3351,9 @@ def warm_start(given: Mapping[str, Any], source: TrainedNetwork, name: str) -> T
             raise ReversiError(f"{name} has {flag} {value}, but this run has {flag} {given[key]}")
     settings = fresh_settings({**inherited, **given, "warm_start": source.size})
 
-    network = new_network(settings)
-    network.load_state_dict(dict(source.model.named_parameters()), strict=False)
+    network = new_network(settings, module)
+    tables = dict(network.named_buffers()) if module is None else {}  # they are filled below
+    load_weights(network, source.model.state_dict() | tables)
     for table, other in zip(tables_of(network), tables_of(source.model), strict=True):
         copy_table(table, settings.board_size, other, source.size)
 
@@ -3191,14 +3365,18 @@ def warm_start(given: Mapping[str, Any], source: TrainedNetwork, name: str) -> T
     return TrainedNetwork(settings, network)
 
 
-def new_run_network(given: Mapping[str, Any], init: Source | None) -> TrainedNetwork:
+def new_run_network(
+    given: Mapping[str, Any], init: Source | None, module: nn.Module | None = None
+) -> TrainedNetwork:
+    if init is None:
+        settings = fresh_settings(given)
+        return TrainedNetwork(settings, new_network(settings, module))
     if isinstance(init, TrainedNetwork):
-        return warm_start(given, init, "a network")
-    if init is not None:
-        path = named_checkpoint(init, nearest_shipped_size(settings_from(given).board_size))
-        return warm_start(given, load_checkpoint(path), str(path))
-    settings = fresh_settings(given)
-    return TrainedNetwork(settings, new_network(settings))
+        return warm_start(given, init, "a network", module)
+    if means_shipped(init):
+        init = shipped_checkpoint(nearest_shipped_size(settings_from(given).board_size))
+    path = checked_path("a checkpoint", init)
+    return warm_start(given, load_checkpoint(path, copy.deepcopy(module)), path, module)
 
 
 # ==================================================================================================
@@ -3206,7 +3384,6 @@ def new_run_network(given: Mapping[str, Any], init: Source | None) -> TrainedNet
 # ==================================================================================================
 
 DEFAULT_MINUTES = 5.0
-SAVE_SECONDS = 30
 
 
 def begin_budget(progress: Progress, minutes: float | None, episodes: int | None) -> str:
@@ -3266,18 +3443,7 @@ def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
     progress, learner, rules = run.progress, run.learner, run.network.rules
     tables = learner.table_optimizer
     training = {
-        "progress": {
-            "episodes": progress.episodes,
-            "seconds": progress.seconds,
-            "budget_minutes": progress.budget_minutes,
-            "budget_episodes": progress.budget_episodes,
-            "first_episode": progress.first_episode,
-            "first_second": progress.first_second,
-            "finished": progress.finished,
-            "evaluated_at": progress.evaluated_at,
-            "snapshots": progress.snapshots,
-            "snapshots_kept": progress.snapshots_kept,
-        },
+        "progress": dataclasses.asdict(progress),
         "adam": learner.optimizer.state_dict(),
         "muon": learner.matrix_optimizer.momenta,
         "tables": {"squares": tables.mean_squares, "steps": tables.steps},
@@ -3293,27 +3459,15 @@ def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
 
 
 def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
-    """The reverse of `stored_run`, on a copy of the network. Other ranks get games of their own."""
-    network, training = placed(copy.deepcopy(trained.model), device), trained.training
+    """The reverse of `stored_run`. Other ranks get games of their own."""
+    network, training = placed(trained.model, device), trained.training
     if training is None:
         return Run(trained.settings, network, Progress(trained.episodes, trained.seconds), rank)
     if training["weights"]:
         network.load_state_dict(training["weights"])
 
-    stored, rules = training["progress"], network.rules
-    progress = Progress(
-        episodes=stored["episodes"],
-        seconds=stored["seconds"],
-        budget_minutes=stored["budget_minutes"],
-        budget_episodes=stored["budget_episodes"],
-        first_episode=stored["first_episode"],
-        first_second=stored["first_second"],
-        finished=stored["finished"],
-        evaluated_at=stored["evaluated_at"],
-        snapshots=stored["snapshots"],
-        snapshots_kept=stored["snapshots_kept"],
-    )
-    run = Run(trained.settings, network, progress, rank)
+    rules = network.rules
+    run = Run(trained.settings, network, Progress(**training["progress"]), rank)
     run.pending = with_arrays(training["pending"], rules)
 
     learner = run.learner
@@ -3335,61 +3489,90 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
     return run
 
 
-def metrics_path(checkpoint: Path) -> Path:
-    """run.pt gets run.jsonl. If another checkpoint has that already, run.v2 gets run.v2.jsonl."""
-    full_name = Path(f"{checkpoint}.jsonl")
-    if full_name.exists() or not checkpoint.suffix[1:2].isalpha():  # lr0.01 has no suffix
-        return full_name
-    usual = checkpoint.with_suffix(".jsonl")
-    if usual.exists() and not checkpoint.exists():
-        namesakes = (path for path in checkpoint.parent.iterdir() if path.stem == checkpoint.stem)
-        if any(map(zipfile.is_zipfile, namesakes)):
-            return full_name
-    return usual
+# ==================================================================================================
+# Run files
+# ==================================================================================================
+
+# A run draws an identity, and stores it in all that it writes. Two rules then keep runs apart:
+#
+#   Names    follow from the checkpoint's name alone; see `companion`.
+#   Owners   A file under one of those names that is not this run's is set aside, as NAME.old.
+
+SAVE_SECONDS = 30
 
 
-def previous_path(checkpoint: Path) -> Path:
-    return metrics_path(checkpoint).with_suffix(".previous.pt")
+def companion(checkpoint: Path, suffix: str) -> Path:
+    """run.pt has run.jsonl, and run.v2 has run.v2.jsonl. A link has those of its target."""
+    real = os.path.realpath(checkpoint) if checkpoint.is_symlink() else str(checkpoint)
+    return Path(real.removesuffix(".pt") + suffix)
+
+
+def is_from(path: Path, run: str | None, episodes: int | None = None) -> bool:
+    """Whether that run wrote the checkpoint, at that age. Formats 1 and 2 can tell only the age."""
+    with contextlib.suppress(Exception):  # whatever cannot be read is not ours
+        content = checkpoint_content(read_bytes(path, MAX_CHECKPOINT_BYTES))
+        return content["run"] in (run, None) and episodes in (content["episodes"], None)
+    return False
+
+
+def locked(path: Path) -> IO[bytes]:
+    """The file, open to append to, and held until it is closed or the process dies."""
+    try:
+        file = path.open("a+b", buffering=0)
+    except OSError as error:
+        raise ReversiError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(2**30)  # a byte that nobody reads
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        file.close()
+        raise ReversiError(f"another run is writing {path}; stop it first") from None
+    except OSError as error:
+        if path.suffix == ".jsonl":  # which says it once for a run
+            notice(f"Cannot lock {path} ({error.strerror}), so start no second trainer on it.")
+    return file
 
 
 class MetricsFile:
     """A run's lines of JSON. A lock on them keeps other trainers out."""
 
-    def __init__(self, checkpoint: Path) -> None:
-        self.path = metrics_path(checkpoint)
-        try:
-            self._file = self.path.open("a+b", buffering=0)
-        except OSError as error:
-            raise ReversiError(f"cannot write {self.path}: {error.strerror}") from None
-        try:
-            lock_file(self._file)
-        except OSError:
-            self._file.close()
-            raise ReversiError(f"another run is writing {checkpoint}; stop it first") from None
+    MARK = re.compile(rb'{"episodes": (\d{1,18})(?:, "run": "(\w+)")?.*\n')
 
-    def cut_back(self, progress: Progress, keep_a_copy: bool) -> None:
-        """Leave the lines up to the run's latest evaluation, and drop the rest.
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file = locked(path)
 
-        A kill can leave a torn line, or lines from beyond the last save, and an unfinished run
-        will write those again. Any other lines are another run's, and are set aside.
-        """
+    def claim(self, run: str, progress: Progress, earlier: Path) -> None:
+        """Start from the run's own lines, up to its latest evaluation, here or in `earlier`."""
         self._file.seek(0)
-        lines = self._file.read().splitlines(keepends=True)
-        marks = [re.match(rb'{"episodes": (\d{1,18}).*\n', line) for line in lines]
-        episodes = [int(mark[1]) if mark else None for mark in marks]
-        is_ours = progress.evaluated_at in episodes
-        kept = len(lines) - episodes[::-1].index(progress.evaluated_at) if is_ours else 0
+        content = self._file.read()
+        lines = (content if earlier == self.path else earlier.read_bytes()).splitlines(
+            keepends=True
+        )
+        marks = [self.MARK.match(line) for line in lines]
+        ages = [
+            int(mark[1]) if mark and mark[2] in (None, run.encode()) else None for mark in marks
+        ]
+        latest = [at + 1 for at, age in enumerate(ages) if age == progress.evaluated_at]
+        kept = b"".join(lines[: max(latest, default=0)])
+        if content == kept and self.path.stat().st_nlink == 1:
+            return
 
-        dropped = b"".join(lines[kept:])
-        if progress.finished:
-            comes_again = is_ours and b"\n" not in dropped
-        else:
-            comes_again = is_ours or progress.evaluated_at < 0
-        if dropped and keep_a_copy and not comes_again:
-            aside = old_name(self.path)
-            write_atomically(aside, b"".join(lines))
-            notice(f"The metrics of an earlier run are kept as {aside}.")
-        self._file.truncate(sum(map(len, lines[:kept])))
+        # A kill leaves a torn line, or lines from beyond the last save, which the run writes again.
+        rest = content.removeprefix(kept).splitlines(keepends=True)
+        again = [not progress.finished and run.encode() in line for line in rest if b"\n" in line]
+        self._file.close()
+        if not all(again) or (rest and not kept and not again):
+            set_aside(self.path)
+        write_atomically(self.path, kept)
+        self._file = locked(self.path)
 
     def append(self, metrics: Mapping[str, Any]) -> None:
         line = json.dumps(metrics, allow_nan=False).encode() + b"\n"
@@ -3400,10 +3583,9 @@ class MetricsFile:
             raise RunError(f"cannot write {self.path}: {error.strerror}") from None
 
     def close(self) -> None:
-        unused = not os.fstat(self._file.fileno()).st_size
         self._file.close()
-        if unused:
-            with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):
+            if not self.path.stat().st_size:
                 self.path.unlink()
 
 
@@ -3412,42 +3594,50 @@ class RunFiles:
 
     def __init__(self, checkpoint: Path) -> None:
         # By name, since an installed copy may be run inside a clone.
-        is_shipped = re.fullmatch(r"pretrained_\d+x\d+\.pt", checkpoint.resolve().name)
-        if is_shipped or means_shipped(str(checkpoint)):
-            raise ReversiError(
-                f"{checkpoint} is for a shipped network; use it as --init-checkpoint"
-            )
+        name = os.path.basename(os.path.realpath(checkpoint))
+        if re.fullmatch(r"pretrained_\d+x\d+\.pt", name) or means_shipped(str(checkpoint)):
+            way_out = "use it as --init-checkpoint"
+            raise ReversiError(f"{checkpoint} is for a shipped network; {way_out}")
         if checkpoint.suffix == ".jsonl":
             raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
         require_writable(checkpoint)
 
         self.checkpoint = checkpoint
-        self.metrics = MetricsFile(checkpoint)
-        self.snapshots = self.metrics.path.with_suffix(".snapshots")
-        self.previous = previous_path(checkpoint)
-        self._keeps_previous = False
+        self.identity = new_identity()
+        self.snapshots = companion(checkpoint, ".snapshots")
+        self.previous = companion(checkpoint, ".previous.pt")
+        self.metrics = MetricsFile(companion(checkpoint, ".jsonl"))
+        self._held = contextlib.ExitStack()
+        self._previous_age: int | None = None  # while the next save is to replace that file
         self._last_saved: TrainedNetwork | None = None
         self._saved_at = time.monotonic()
 
     def open_run(
-        self, given: Mapping[str, Any], device: str, overwrite: bool, init: Source | None = None
+        self,
+        given: Mapping[str, Any],
+        device: str,
+        overwrite: bool,
+        init: Source | None = None,
+        module: nn.Module | None = None,
     ) -> Run:
         """The run on disk with the `given` settings, or a new one."""
-        replaces = self.checkpoint.exists() and overwrite
-        if replaces or not self.checkpoint.exists():
-            run = restored_run(new_run_network(given, init), device)
-        else:
-            run = self._continued_run(given, device, init)
+        if self.checkpoint.exists() and not overwrite:
+            return self._continued_run(given, device, init, module)
 
-        self.metrics.cut_back(run.progress, keep_a_copy=not replaces)
-        if self._last_saved is None and self.snapshots.exists():
-            kept = self.snapshots.rename(old_name(self.snapshots))
-            notice(f"The snapshots of an earlier run are kept as {kept}.")
+        self._hold_checkpoint()
+        run = restored_run(new_run_network(given, init, module), device)
+        self.save(run)  # first, so that a save that fails leaves an earlier run whole
+        self.metrics.claim(self.identity, run.progress, self.metrics.path)
+        if self.snapshots.exists():
+            set_aside(self.snapshots)
         return run
 
-    def _continued_run(self, given: Mapping[str, Any], device: str, init: Source | None) -> Run:
+    def _continued_run(
+        self, given: Mapping[str, Any], device: str, init: Source | None, module: nn.Module | None
+    ) -> Run:
         way_out = "name another --checkpoint, or replace it with train --overwrite"
-        saved = load_checkpoint(self.checkpoint, way_out)
+        saved = load_checkpoint(self.checkpoint, module, way_out)
+        self._hold_checkpoint()
         if init and not saved.settings.warm_start:
             raise ReversiError(f"{self.checkpoint} already holds a run; {way_out}")
         if init:
@@ -3456,15 +3646,41 @@ class RunFiles:
             notice(f"{self.checkpoint} holds only weights; the run starts from them.")
 
         saved = dataclasses.replace(saved, settings=continued_settings(saved.settings, given))
+        self._last_saved = copy.deepcopy(dataclasses.replace(saved, training=None))
         with reading_checkpoint(self.checkpoint, way_out):
             run = restored_run(saved, device)
-        self._last_saved = dataclasses.replace(saved, training=None)
+        self.identity = saved.run or self.identity
+        self._claim_companions(run.progress, has_identity=saved.run is not None)
 
         # A bot's games come after a finished budget, and must not push its network out.
         progress = run.progress
         untouched = progress.episodes == progress.evaluated_at or not saved.training
-        self._keeps_previous = progress.finished and (untouched or not self.previous.exists())
+        if progress.finished and (untouched or not self.previous.exists()):
+            self._previous_age = progress.first_episode
         return run
+
+    def _claim_companions(self, progress: Progress, has_identity: bool) -> None:
+        snapshots = sorted(self.snapshots.glob("[0-9]" * 9 + ".pt"))
+        if snapshots and not is_from(snapshots[-1], self.identity):
+            set_aside(self.snapshots)
+        for path in snapshots:
+            if (
+                path.exists() and int(path.stem) > progress.episodes
+            ):  # left by a kill, or a way back
+                set_aside(path)
+
+        # Formats 1 and 2 had other names for some runs. Such files may be shared, so are copied.
+        released = Path(f"{self.checkpoint}.jsonl"), self.checkpoint.with_suffix(".jsonl")
+        found = (path for path in released if path.exists() and path.stat().st_size)
+        earlier = self.metrics.path if has_identity else next(found, self.metrics.path)
+        self.metrics.claim(self.identity, progress, earlier)
+        if earlier.with_suffix(".snapshots").is_dir() and not self.snapshots.exists():
+            shutil.copytree(earlier.with_suffix(".snapshots"), self.snapshots)
+
+    def _hold_checkpoint(self) -> None:
+        """Against a trainer on a hard link. Windows could not replace a file that is held."""
+        if self.checkpoint.exists() and sys.platform != "win32":
+            self._held.enter_context(locked(self.checkpoint))
 
     def save_if_due(self, run: Run) -> None:
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
@@ -3472,23 +3688,15 @@ class RunFiles:
 
     def save(self, run: Run) -> None:
         self._saved_at = time.monotonic()
-        data = checkpoint_bytes(stored_run(run, self._average(run)))
-        if self._keeps_previous and self.previous.exists() and not self._is_our_previous():
-            kept = self.previous.rename(old_name(self.previous))
-            notice(f"The earlier {self.previous} is kept as {kept}.")
-        write_atomically(self.checkpoint, data, self.previous if self._keeps_previous else None)
-        self._keeps_previous = False
-
-    def _is_our_previous(self) -> bool:
-        """Whether the file of that name is an earlier state of this run, and so may go."""
-        assert self._last_saved
-        try:
-            theirs = settings_by_name(load_checkpoint(self.previous).settings)
-        except ReversiError:
-            return False
-        ours = settings_by_name(self._last_saved.settings)
-        was_trained_on = self.previous.with_suffix(".jsonl").exists()
-        return not was_trained_on and all(ours[name] == theirs[name] for name in FIXED_FOR_A_RUN)
+        stored = dataclasses.replace(stored_run(run, self._average(run)), run=self.identity)
+        data = checkpoint_bytes(stored)
+        keep_as = None if self._previous_age is None else self.previous
+        if keep_as and keep_as.exists() and not is_from(keep_as, self.identity, self._previous_age):
+            set_aside(keep_as)
+        self._held.close()
+        write_atomically(self.checkpoint, data, keep_as, run=self.identity)
+        self._previous_age = None
+        self._hold_checkpoint()
 
     def _average(self, run: Run) -> Network | None:
         """In the middle of a further budget, the file plays by a running (Polyak) average.
@@ -3502,24 +3710,23 @@ class RunFiles:
         share = min(1.0, 3 * (progress.episodes - last.episodes) / progress.episodes)
         current = run.network.state_dict()
         for name, weights in last.model.state_dict().items():
-            weights.lerp_(current[name].cpu(), share)
+            now = current[name].to(weights.device)
+            moves = weights.is_floating_point() and not weights.equal(now)  # not counts or masks
+            weights.copy_(weights.lerp(now, share) if moves else now)
         self._last_saved = dataclasses.replace(last, episodes=progress.episodes)
         return last.model
 
     def save_snapshot(self, run: Run) -> None:
-        progress = run.progress
-        path = self.snapshots / f"{progress.episodes:09}.pt"
-        require_writable(path)
-        trained = TrainedNetwork(run.settings, run.network, progress.episodes, progress.seconds)
-        write_atomically(path, small_checkpoint_bytes(trained))
-
-    def drop_later_snapshots(self, progress: Progress) -> None:
-        """Those from beyond the last save, which a kill leaves. The run takes them again."""
-        for path in self.snapshots.glob("[0-9]" * 9 + ".pt"):
-            if int(path.stem) > progress.episodes:
-                path.rename(old_name(path))
+        age = run.progress.episodes, run.progress.seconds
+        path = self.snapshots / f"{run.progress.episodes:09}.pt"
+        if not path.exists():  # as where a further budget begins
+            require_writable(path)
+            trained = TrainedNetwork(run.settings, run.network, *age, run=self.identity)
+            data = small_checkpoint_bytes(trained)
+            write_atomically(path, data, like=self.checkpoint, run=self.identity)
 
     def close(self) -> None:
+        self._held.close()
         self.metrics.close()
 
 
@@ -3563,21 +3770,22 @@ class Ranks:
     def average(self, network: Network, before: Network) -> None:
         if self.count == 1:
             return
-        dense = list(network.parameters())
+        dense = [weights for weights in network.parameters() if weights.requires_grad]
         means = self.summed(torch.cat([weights.flatten() for weights in dense])) / self.count
         parts = torch.split(means, [weights.numel() for weights in dense])
         for weights, mean in zip(dense, parts, strict=True):
             weights.copy_(mean.view_as(weights))
 
         # Only table rows that changed are sent, each averaged over the ranks that changed it.
-        for table, old in zip(network.buffers(), before.buffers(), strict=True):
+        for ours, earlier in zip(tables_of(network), tables_of(before), strict=True):
+            table, old = ours.weight, earlier.weight
             changers = self.summed((table[:, 0] != old[:, 0]).int())  # a step moves whole rows
             rows = changers.nonzero()[:, 0]
             start = old.index_select(0, rows)
             change = self.summed(table.index_select(0, rows).sub_(start))
             table.copy_(old).index_copy_(0, rows, start.addcdiv_(change, changers[rows, None]))
 
-    def share(self, run: Run | None, device: str) -> Run:
+    def share(self, run: Run | None, device: str, module: nn.Module | None = None) -> Run:
         """Hand rank 0's run to the others, which need no files."""
         if run and self.count == 1:
             return run
@@ -3585,7 +3793,7 @@ class Ranks:
         length = int(self.summed(torch.tensor(len(data))))
         ours = torch.tensor(data) if run else torch.zeros(length, dtype=torch.uint8)
         received = self.summed(ours).numpy().tobytes()
-        run = run or restored_run(checkpoint_from(received), device, self.rank)
+        run = run or restored_run(checkpoint_from(received, module), device, self.rank)
         self.summed(torch.zeros(1))  # waits for all, so that the budget is not spent on start-up
         return run
 
@@ -4382,11 +4590,13 @@ class EngineProcess:
         return RunError(f"the engine '{self.command}' {problem}")
 
     def _next_line(self, command: str, deadline: float) -> str:
-        try:
-            line = self.lines.get(timeout=deadline - time.monotonic())
-        except (queue.Empty, ValueError):  # ValueError: the deadline has already passed
-            waited = f"{self.timeout:g} s (--gtp-timeout)"
-            raise self.failure(f"did not answer '{command}' within {waited}") from None
+        line = None
+        while line is None:
+            if time.monotonic() > deadline:
+                waited = f"{self.timeout:g} s (--gtp-timeout)"
+                raise self.failure(f"did not answer '{command}' within {waited}")
+            with contextlib.suppress(queue.Empty):
+                line = self.lines.get(timeout=0.1)  # on Windows, Ctrl-C ends no wait
         if not line:
             self.drain.join(0.5)
             said = printable(self.last_words.decode(errors="replace").strip())
@@ -4642,6 +4852,11 @@ class MatchResult:
     elo_ci: tuple[float, float]
     margin_ci: tuple[float, float]
 
+    @functools.cached_property
+    def boards(self) -> list[Board]:
+        """Each game at its end. It is no field, so that `asdict` still gives plain numbers."""
+        return []
+
     @classmethod
     def of(cls, pairs: Sequence[Sequence[int]], distinct: int, seed: int, size: int) -> MatchResult:
         """`pairs` holds the margins of each opening. Its two games count as one trial."""
@@ -4782,7 +4997,9 @@ class Match:
 
     def result(self) -> MatchResult:
         distinct = {(game.board.start, *game.board.plies) for game in self.games}
-        return MatchResult.of(self.pairs(), len(distinct), self.seed, self.games[0].board.size)
+        result = MatchResult.of(self.pairs(), len(distinct), self.seed, self.games[0].board.size)
+        result.boards.extend(game.board for game in self.games)
+        return result
 
 
 class SolvedPosition(NamedTuple):
@@ -5190,6 +5407,7 @@ class Trainer:
         self._ranks = ranks
         self._leads = ranks.rank == 0
         self._files = files
+        self.identity = files.identity if files else None
         self._examiner = examiner
         self._on_metrics = on_metrics
         self._began = copy.copy(run.progress)
@@ -5199,7 +5417,8 @@ class Trainer:
     def train(self, workers: Executor) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop before the budget is spent."""
         progress = self.run.progress
-        bar = progress_bar(1, "", self._leads, bar_format=self.BAR, initial=progress.fraction())
+        hidden = not (self._leads and sys.stderr.isatty())  # a log gets each evaluation instead
+        bar = progress_bar(1, "", disable=hidden, bar_format=self.BAR, initial=progress.fraction())
         with stop_requests() as self._stop, bar as self._bar:
             with self._saving_if_cut_off():
                 self._begin()
@@ -5254,8 +5473,6 @@ class Trainer:
 
     def _begin(self) -> None:
         progress = self.run.progress
-        if self._files and progress.episodes == 0:
-            self._files.save(self.run)
         if self._files and progress.snapshots and progress.episodes == progress.first_episode:
             self._files.save_snapshot(self.run)
         if progress.evaluated_at < 0 and progress.episodes == progress.first_episode:
@@ -5301,6 +5518,7 @@ class Trainer:
         budget = [progress.budget_minutes, progress.budget_episodes]
         self._latest = {
             "episodes": progress.episodes,
+            "run": self.identity,
             "seconds": round(progress.seconds, 2),
             **self._examiner.examine(heed_stop),
             **{name: round(loss, 5) for name, loss in self._losses.items()},
@@ -5408,9 +5626,14 @@ def train(
 ) -> TrainedNetwork:
     """Learn by self-play, and return the network. The keywords are the flags of `train`.
 
+    `network` may be a torch module, which is then trained in place.
     Without `checkpoint`, no file is written. `on_metrics` gets each line of metrics as a dict.
     An interrupt saves the run, and then raises KeyboardInterrupt.
     """
+    module = flags.get("network") if isinstance(flags.get("network"), nn.Module) else None
+    if module is not None:
+        require_trainable(module)
+        flags["network"] = OUTSIDE
     given, limits = checked_flags(flags)
     require_device(device)
     require_type("overwrite", overwrite, bool, "True or False")
@@ -5431,18 +5654,29 @@ def train(
             if has_file:
                 files = RunFiles(checked_path("checkpoint", checkpoint))
                 stack.callback(files.close)
-                opened = files.open_run(given, device, overwrite, init_checkpoint)
+                opened = files.open_run(given, device, overwrite, init_checkpoint, module)
             else:
-                opened = restored_run(first_network(given, checkpoint, init_checkpoint), device)
+                first = first_network(given, checkpoint, init_checkpoint, module)
+                opened = restored_run(first, device)
             begin_run(opened, files, limits, cores, ranks.count)
-        run = ranks.share(opened, device)
+        run = ranks.share(opened, device, module)
 
         overlap = cores > 1 and run.network.device.type != "mps"  # two threads crash MPS
         threads_each = max(1, min(cores // 2, MOST_THREADS))
         workers = stack.enter_context(worker_threads(2 if overlap else 1, threads_each))
         examiner = Examiner(run, limits.get("eval_every"), limits.get("eval_games"))
         Trainer(run, ranks, files, examiner, on_metrics).train(workers)
-    return TrainedNetwork(run.settings, run.network, run.progress.episodes, run.progress.seconds)
+    age = run.progress.episodes, run.progress.seconds
+    return TrainedNetwork(run.settings, run.network, *age, run=files.identity if files else None)
+
+
+def require_trainable(module: nn.Module) -> None:
+    if not any(weights.requires_grad for weights in module.parameters()):
+        raise ReversiError("the module needs a parameter that is not frozen")
+    if not all(isinstance(value, Tensor) for value in module.state_dict().values()):
+        raise ReversiError(
+            "a checkpoint holds tensors alone, so the module may have no extra state"
+        )
 
 
 def checked_flags(flags: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -5460,13 +5694,23 @@ def checked_flags(flags: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, A
     return settings, limits
 
 
-def first_network(given: Mapping[str, Any], start: object, init: Source | None) -> TrainedNetwork:
-    """For a run with no file: a new network, or one to train on from."""
+def first_network(
+    given: Mapping[str, Any], start: object, init: Source | None, module: nn.Module | None
+) -> TrainedNetwork:
+    """For a run with no file: a new network, or a copy of one to train on from."""
     if not isinstance(start, TrainedNetwork):
-        return new_run_network(given, init)
+        return new_run_network(given, init, module)
     if init is not None:
         raise ReversiError("give a network as checkpoint or as init_checkpoint, not both")
-    return dataclasses.replace(start, settings=continued_settings(start.settings, given))
+    settings = continued_settings(start.settings, given)
+    return dataclasses.replace(copy_of(start, module), settings=settings)
+
+
+def copy_of(trained: TrainedNetwork, module: nn.Module | None) -> TrainedNetwork:
+    """In `module`, if there is one."""
+    if module is None:
+        return copy.deepcopy(trained)
+    return checkpoint_from(checkpoint_bytes(trained), module, trained)
 
 
 def begin_run(
@@ -5474,8 +5718,6 @@ def begin_run(
 ) -> None:
     """Set the budget, and say what is about to happen."""
     progress, settings = run.progress, run.settings
-    if files and not progress.finished:
-        files.drop_later_snapshots(progress)
     budget = begin_budget(progress, limits.get("minutes"), limits.get("episodes"))
     if limits.get("snapshots", progress.snapshots) != progress.snapshots:
         progress.snapshots = limits["snapshots"]
@@ -5483,6 +5725,7 @@ def begin_run(
     notice(f"{budget}, saving to {files.checkpoint}." if files else f"{budget}.")
 
     trunk = f"{settings.network} trunk of width {settings.width}"
+    trunk = "your module" if settings.network == OUTSIDE else trunk
     games = f"{counted(settings.batch_size, 'game')} at once"
     machine = counted(min(cores, 2 * MOST_THREADS), "core")
     if ranks > 1:
@@ -5501,29 +5744,39 @@ def explaining_lack_of_memory() -> Iterator[None]:
         raise RunError("out of memory; lower --batch-size, --width or --depth") from None
 
 
-def load_network(checkpoint: Source | None = None, board_size: int | None = None) -> TrainedNetwork:
-    """The network in a checkpoint file, or else the one that the commands would use."""
-    networks = NetworkChoice(checkpoint)
+def load_network(
+    checkpoint: Source | None = None,
+    board_size: int | None = None,
+    *,
+    network: nn.Module | None = None,
+) -> TrainedNetwork:
+    """The network in a checkpoint file, or else the one that the commands would use.
+
+    If `train` was given a module, give one of the same kind as `network`. It takes the weights.
+    """
+    if isinstance(checkpoint, TrainedNetwork) and network is not None:
+        checkpoint = copy_of(checkpoint, network)
+    networks = NetworkChoice(checkpoint, module=network)
     return networks.get(networks.size(board_size))
 
 
 def load_agent(
     spec: str,
-    checkpoint: Source | None = None,
+    checkpoint: Source | nn.Module | None = None,
     board_size: int | None = None,
     *,
-    evaluator: str | Callable[[Board], float] = AgentOptions.evaluator,
+    evaluator: str | Callable[[Board], float] | None = None,
     exact_empties: int = AgentOptions.exact_empties,
     move_time: float | None = None,
     seed: int | None = None,
 ) -> Agent:
     """An agent from the words that `--agent` takes, such as "mcts:200" or "alphabeta:4".
 
-    `checkpoint` is a file or a network, and the board size is its own, or else 8. `evaluator` may
-    be a function that rates a Board for the side to move.
+    `checkpoint` is a file, a network or a torch module. The board size is the network's own, or
+    else 8. `evaluator` may be a function that rates a Board for the side to move.
     """
     require_type("the agent", spec, str, "a word such as 'mcts:200'")
-    if not callable(evaluator) and evaluator not in EVALUATOR_WORDS:
+    if not callable(evaluator) and evaluator not in (None, *EVALUATOR_WORDS):
         raise ReversiError(f"the evaluator must be one of {', '.join(EVALUATOR_WORDS)}")
     if isinstance(exact_empties, numbers.Real) and exact_empties % 1 == 0:
         exact_empties = int(exact_empties)
@@ -5533,16 +5786,22 @@ def load_agent(
     if seed is not None:
         seed = checked_number("seed", seed, SEED)
 
+    if isinstance(checkpoint, nn.Module):
+        given = {"network": OUTSIDE, "board_size": NetworkChoice(None).size(board_size)}
+        checkpoint = new_run_network(given, None, checkpoint)
     networks = NetworkChoice(checkpoint)
     options = AgentOptions(
         networks,
         networks.size(board_size),
         move_time=move_time,
         exact_empties=exact_empties,
-        evaluator=evaluator,
+        evaluator=AgentOptions.evaluator if evaluator is None else evaluator,
         seed=seed,
     )
-    return build_agent(spec, options)
+    agent = build_agent(spec, options)
+    if evaluator is not None and not isinstance(agent, AlphaBetaAgent):
+        notice(f"{agent.name} does not use the evaluator, which is for minimax and alphabeta.")
+    return agent
 
 
 def play_match(
@@ -5605,10 +5864,7 @@ class Games:
         return Board.at(position.rules, own, opp, bool(self._black_to_move[game]))
 
     def _checked(self, squares: Array | Sequence[int] | Tensor) -> Array:
-        try:
-            array = np.asarray(squares.detach().cpu() if isinstance(squares, Tensor) else squares)
-        except (ValueError, TypeError):
-            array = np.array(None)
+        array = array_from(squares)
         if array.shape != (self.count,) or array.dtype.kind not in "iu":
             raise ReversiError(f"step needs {self.count:,} whole numbers, one square for each game")
 
@@ -5628,64 +5884,6 @@ class Games:
 MAX_FILE_BYTES = 256 * 2**20
 MAX_FILE_GAMES = 500_000
 
-
-class RecordedMoves(NamedTuple):
-    line: int
-    text: str  # any number of moves, or one move if there is a colour
-    color: str | None = None
-    remark: str = ""  # the words after them
-
-
-class RecordError(ReversiError):
-    """A game that cannot be read, and how far the reading had come: the line, and the plies."""
-
-    def __init__(self, message: str, reached: tuple[int, int]) -> None:
-        super().__init__(message)
-        self.reached = reached
-
-
-@dataclass
-class Record:
-    """One game cut out of a file, not yet checked."""
-
-    line: int  # 0 in a binary file
-    size: int
-    start: str | None = None  # a board string
-    moves: list[RecordedMoves] = field(default_factory=list)
-    players: tuple[str, str] = ("", "")
-
-    def replayed(self, number: int) -> Board:
-        line, board, earlier, ended = self.line, None, 0, False
-        try:
-            board = Board(self.size) if self.start is None else Board.from_string(self.start)
-            for line, text, color, remark in self.moves:  # noqa: B007 - the error names the line
-                earlier = len(board.plies)
-                if color:
-                    board.replay_move(text, color)
-                else:
-                    ended = board.replay(text, ended)
-                require_no_move_in(remark, board)
-        except ReversiError as error:
-            where = f"line {line}, game {number}" if line else f"game {number}"
-            plies = len(board.plies) - earlier if board else 0
-            raise RecordError(f"{where}, {error}", (line, plies)) from None
-
-        board.players = printable(self.players[0], 80), printable(self.players[1], 80)
-        board.compact()
-        return board
-
-    def size_advice(self) -> str:
-        """A transcript does not state its size, so name the one on which it is legal."""
-        boards = []
-        for size in () if self.start else (8, 6, 10, 4, 12, 14, 16, 5, 7, 9, 11, 13, 15):
-            with contextlib.suppress(RecordError):
-                boards.append(dataclasses.replace(self, size=size).replayed(0))
-        if not boards:
-            return ""
-        size = max(boards, key=Board.is_over).size
-        return f"; the game is legal on {board_name(size)}, so try --board-size {size}"
-
-
 LETTER = "[a-zß-\u052f]"  # of the Latin, Greek and Cyrillic alphabets
 COLUMN = "[a-z\u0370-\u052f]"  # those that could be a column's, or pass for one
 SQUARE = r"[a-p]\d{1,2}(?!\d)"
@@ -5697,42 +5895,90 @@ BROKEN_MOVE = re.compile(
 )
 
 
+class RecordedMoves(NamedTuple):
+    line: int
+    text: str  # any number of moves, or one move if there is a colour
+    color: str | None = None
+    remark: str = ""  # the words after them
+
+
+@dataclass
+class Record:
+    """One game cut out of a file, not yet checked."""
+
+    line: int  # 0 in a binary file
+    size: int
+    start: str | None = None  # a board string
+    moves: list[RecordedMoves] = field(default_factory=list)
+    heading: Sequence[str] = ("", "", "", "")  # Black, White, the event and the date
+
+    def replayed(self, number: int) -> Board:
+        """Errors name the line and the game's number."""
+        try:
+            board = Board(self.size) if self.start is None else Board.from_string(self.start)
+        except ReversiError as error:
+            raise located(error, self.line, number) from None
+        try:
+            play_recorded(board, self.moves, number)
+        except ReversiError as error:
+            raise ReversiError(f"{error}{self._size_advice()}") from None
+
+        black, white, event, date = (printable(text, 200) for text in self.heading)
+        board.players, board.occasion = (black, white), (event, date)
+        return board
+
+    def _size_advice(self) -> str:
+        """A transcript does not state its size, so name the one on which it is legal."""
+        boards = []
+        for board in () if self.start else map(Board, BOARD_SIZES):
+            with contextlib.suppress(ReversiError):
+                play_recorded(board, self.moves, 0)
+                boards.append(board)
+        if not boards:
+            return ""
+        size = max(boards, key=Board.is_over).size
+        return f"; the game is legal on {board_name(size)}, so try --board-size {size}"
+
+
+def located(error: ReversiError, line: int, game: int) -> ReversiError:
+    return ReversiError(f"line {line}, game {game}, {error}" if line else f"game {game}, {error}")
+
+
+def play_recorded(board: Board, moves: Sequence[RecordedMoves], game: int) -> None:
+    ended = False
+    for line, text, color, remark in moves:
+        try:
+            if color:
+                board.replay_move(text, color)
+            else:
+                ended = board.replay(text, ended)
+            require_no_move_in(remark, board)
+        except ReversiError as error:
+            raise located(error, line, game) from None
+    board.compact()
+
+
 def require_no_move_in(remark: str, board: Board) -> None:
     """Words may follow a game, unless one of them could be a further move or a mistyped one."""
-    if not remark:
-        return
-    could_go_on = ONE_SQUARE.search(remark) or BROKEN_MOVE.match(remark)
+    could_go_on = remark and (ONE_SQUARE.search(remark) or BROKEN_MOVE.match(remark))
     if (could_go_on and not board.is_over()) or TWO_SQUARES.search(remark):
         word = quoted(remark.strip(" ,;\t").split()[0])
         raise ReversiError(f"move {board.move_number()}: {word} is not a move such as f5")
 
 
-def looks_like_moves(text: str) -> bool:
-    """Whether text with no proper square could be moves that are mistyped or written otherwise."""
-    gap = r"[\W_]*+"
-    misspelt = rf"{COLUMN}\W?\d{{1,2}}+|\d{COLUMN}(?!{LETTER})"  # c-4, 4c, or a Cyrillic c
-    return bool(
-        re.fullmatch(rf"[\W\d]*+(?:(?:{ANY_PASS}|{COLUMN}\W?\d)[\W\d]*+)++", text)
-        or re.fullmatch(rf"\d+\.+\s*{COLUMN}{{1,2}}", text)  # a numbered move with no row
-        or re.search(rf"(?<!{LETTER})(?:(?:{misspelt}){gap}){{3}}|(?:\d{COLUMN}){{3}}", text)
-        or re.search(rf"(?:[1-8]{{2}}{gap}){{9}}", text)  # 56 64 33, as WTHOR numbers squares
+def as_latin(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("reversi_rl.latin", as_latin)
+
+
+def decoded(data: bytes, encoding: str | None = None) -> str:
+    """Unicode in any form, with any line ends. Other bytes are Latin-1, as in the PGN standard."""
+    file = io.TextIOWrapper(
+        io.BytesIO(data), encoding or json.detect_encoding(data), "reversi_rl.latin"
     )
-
-
-def decoded(data: bytes) -> str:
-    """Unicode in any of its forms, or else Latin-1 as Windows saves it; with any line ends."""
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        # Read like this, a row of two-byte letters and digits would pass for a title.
-        rows = rb"(?m)([\x80-\xff]).(?:[ ,]?\1.){7}|^([\x80-\xff]).\2.(?:[ ,]?\2.\2.)*\r?$"
-        if two_byte := re.search(rows, data):
-            line = data.count(b"\n", 0, two_byte.start()) + 1
-            raise ReversiError(f"line {line} is in another encoding; save it as UTF-8") from None
-        text = data.removeprefix(b"\xef\xbb\xbf").decode("cp1252", "replace")
-    if "\0" in text:
-        raise ReversiError("this is neither text nor WTHOR")
-    return text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    return file.read().replace("\ufeff", "").rstrip("\x1a")
 
 
 def with_lines(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
@@ -5749,47 +5995,103 @@ def require_few_games(count: int) -> None:
         raise ReversiError(f"more than the limit of {MAX_FILE_GAMES:,} games; split the file")
 
 
-def replayed(records: Iterable[Record]) -> list[Board]:
-    games = []
-    for number, record in enumerate(records, 1):
-        require_few_games(number)
-        try:
-            games.append(record.replayed(number))
-        except RecordError as error:
-            raise RecordError(f"{error}{record.size_advice()}", error.reached) from None
-    return games
-
-
 # ==================================================================================================
 # Typed games
 # ==================================================================================================
 
-# One rule: a line is LABEL GAME REMARK, and any of the three may be missing. Words may stand
-# before or after a game, never inside it, and a line is skipped only if it can hold no game.
+# A line is LABEL GAME REMARK, and any of the three may be missing. Words may stand before or after
+# a game, never inside it, and a line is skipped only if it can hold no game.
 
-COMMENT = re.compile(r"^(?:%|#(?!\d)).*|#(?!\s*\d).*")
-BOARD_STRING = re.compile(r"(?:(?!(?<=\s)[xobw]+[ac-np-vyz](?!\d))[-.xo*bw](?!\d)|[\s/])*+")
-FIRST_MOVE = re.compile(rf"(?<!{LETTER}){SQUARE}")
-PASS_FIRST = re.compile(rf"(?:\d+[.):]*\s*)?(?:(?:{ANY_PASS})[\s,;]*)++(?:\d+\W*)?(?:{SQUARE}|$)")
-WORD_AFTER = re.compile(rf"\W*+(?!{SQUARE})\w")
+BETWEEN_MOVES = rf"(?:{ANY_PASS}|{RESULT}|{BARE_NUMBER}|{FILLER})*+"
+GLUED_ON = rf"(?<=\d){LETTER}.*"  # counts as a move, so that replaying names the fault
+MOVES = re.compile(rf"(?:{BETWEEN_MOVES}{SQUARE})*+(?:{GLUED_ON}|{BETWEEN_MOVES}$)?")
+MOVES_FROM_A_SQUARE = re.compile(rf"(?<!{LETTER})(?={SQUARE}){MOVES.pattern}")
+PASS_FIRST = re.compile(
+    rf"(?!---)(?:\d++[.):]*\s*)?(?:(?:{ANY_PASS})[\s,;]*+)++(?:\d++\W*)?(?:{SQUARE}|$)"
+)
 WORD_BEFORE = re.compile(r"[^\W\d_][\w\s#.()\[-]*$")
+
+MISSPELT = rf"{COLUMN}\W?\d{{1,2}}+|\d{COLUMN}(?!{LETTER})"  # c-4, 4c, or a Cyrillic c
+MOVES_WRITTEN_OTHERWISE = re.compile(
+    rf"^[\W\d]*+(?:(?:{ANY_PASS}|{COLUMN}\W?\d)[\W\d]*+)++$"
+    rf"|^\d++\.++\s*{COLUMN}{{1,2}}$"  # a numbered move with no row
+    rf"|(?<!{LETTER})(?:(?:{MISSPELT})[\W_]*+){{3}}|(?:\d{COLUMN}){{3}}"
+    r"|(?:[1-8]{2}[\W_]*+){9}"  # 56 64 33, as WTHOR numbers squares
+)
+GAME_IN_A_LABEL = re.compile(rf"{SQUARE}{SQUARE}|(?=[-.*]{{0,15}}o)(?:[-.xo*]\s?){{16}}|^[xobw]$")
+
+CELLS = re.compile(r"(?:(?!(?<=\s)[xobw]+[ac-np-vyz](?!\d))[-.xo*bw](?!\d)|[\s/])*+")
+BOARD_LABELS = "", r"[^:]*+:", r"\[?\d*[.)]?\s*"  # none, a name, or a number
+BOARD_IN_ROWS = (
+    r"(?=[-.*\s]{0,600}+[xobw])(?:[ \t]*+(?:[-.xo*bw][ \t]*+){4,16}(?:#.*)?\n){3,}+"
+    r"(?:[^\S\n]*+\S.*\n?)*+"  # with the rest of its paragraph
+)
+LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")
+COMMENT = re.compile(r"(?m)^(?:%|#(?!\d)).*|(?<=\s)#(?=\s++\D).*")
 
 
 class TypedLine(NamedTuple):
     number: int
     label: str = ""
-    cells: str = ""  # a board string, or a row of one
+    cells: str = ""  # a board string
     moves: str = ""
     remark: str = ""
+    is_below: bool = False  # right below a line of a game
+    is_next: bool = False  # by its move number
 
-    def recorded(self) -> RecordedMoves:
-        return RecordedMoves(self.number, self.moves, remark=self.remark)
+    def has_game(self) -> bool:
+        return bool(self.cells or self.moves)
+
+    def goes_on_with(self, game: Board, start: Board, wraps: bool) -> bool:
+        """The one rule. A line with no name or board of its own goes on with an unfinished game if
+        it has the next move's number, or if its first moves fit there better than at the start.
+
+        A few moves may fit both, as a title fits neither. They go on if they stand right below
+        the game in a file that `wraps`: one in which some line cannot open a game.
+        """
+        if self.cells or (self.moves and re.search(r"[^\W\d_]", self.label)) or game.is_over():
+            return False
+        gain = self.legal_share(game) - self.legal_share(start)
+        return self.is_next or gain > 0 or (gain == 0 and wraps and self.is_below)
+
+    def has_number_after(self, above: TypedLine) -> bool:
+        """Whether it starts with the next number of a line that numbers its moves, not itself."""
+        theirs = above.label + above.moves
+        first = re.match(r"(\d{1,3})[.):\s]", self.label + self.moves)
+        has_numbers = re.search(r"^\d{1,3}[.):\s]|:\s*1\.", theirs) and not above.remark
+        if (
+            not (first and has_numbers and self.moves)
+            or self.cells
+            or re.search(LETTER, self.label)
+        ):
+            return False
+        *_, last, moves = re.split(r"(?<![a-z\d])(\d{1,3})[.):\s]", theirs)
+        return int(first[1]) - int(last) in (1, 2) and len(re.findall(SQUARE, moves)) <= 2
+
+    def legal_share(self, board: Board) -> float:
+        """Of its first eight moves, the share that can be played from `board`."""
+        moves, board = re.findall(f"{SQUARE}|{ANY_PASS}", self.moves)[:8], board.copy()
+        for played, move in enumerate(moves):
+            try:
+                board.replay_move(move)
+            except ReversiError:
+                return played / len(moves)
+        return 1 if moves else 0
+
+    def recorded(self) -> list[RecordedMoves]:
+        """Inside a game, a title that names a square is checked as a remark is."""
+        is_doubtful = not self.has_game() and ONE_SQUARE.search(self.label)
+        remark = self.label if is_doubtful else self.remark.partition("#")[0]
+        return [RecordedMoves(self.number, self.moves, remark=remark)]
+
+
+def leading(pattern: str | re.Pattern[str], text: str) -> str:
+    return match[0] if (match := re.match(pattern, text)) else ""
 
 
 def leading_cells(text: str) -> str:
     """The board string, or the row of one, with which `text` starts."""
-    match = BOARD_STRING.match(text)
-    cells = match[0] if match else ""
+    cells = leading(CELLS, text)
     marks = "".join(cells.split())
     if len(marks) < BOARD_SIZE.low**2 and re.search(LETTER, text[len(cells) :]):
         return ""  # words such as "Bobby" start like a row
@@ -5797,166 +6099,91 @@ def leading_cells(text: str) -> str:
     return cells if len(marks) >= BOARD_SIZE.low and not is_rule else ""
 
 
-def split_moves(text: str) -> tuple[str, str]:
-    """Text that starts with moves, as those moves and the remark after them."""
-    end = 0
-    for token in MOVE_TOKEN.finditer(text):
-        if token.lastgroup == "other":
-            glued = end == token.start() and re.match(rf"{LETTER}", token[0])
-            return (text, "") if glued else (text[:end], text[end:])
-        if token.lastgroup == "move" and token[0] not in PASS_WORDS:
-            if not re.fullmatch(SQUARE, token[0]) and end:  # a name such as "u16" or "x2000"
-                return text[:end], text[end:]
-            end = token.end()
-        elif token.lastgroup == "result" and end and WORD_AFTER.match(text, token.end()):
-            return text[:end], text[token.end() :]
-    return text, ""
-
-
-def first_move_in(text: str, size: int) -> int | None:
-    """Where a line's moves begin.
-
-    A square that stands alone after a word, as in "Group A1", is part of a label, unless it could
-    open a game and no other moves follow.
-    """
-    start, opening = Board(size), None
-    for square in FIRST_MOVE.finditer(text):
-        moves, remark = split_moves(text[square.start() :])
-        is_alone = len(re.findall(SQUARE, moves)) == 1
-        is_in_label = WORD_BEFORE.search(text[: square.start()][-40:]) or remark.startswith(":")
-        if not (is_alone and is_in_label):
-            return square.start()
-        if square[0] in start.legal_moves():
-            opening = square[0]
-    if opening:
-        doubt = f"{quoted(opening)} may be a move or part of a title"
-        raise ReversiError(f"{doubt}; put # before a title")
-    return None
-
-
-def board_line(number: int, text: str) -> TypedLine | None:
-    """The parts of a line that holds a board string: alone, or after "Name:" or a number."""
-    name, numbering = re.match(r"[^:]*:", text), re.match(r"\d*[.)]?\s*", text)
-    for label in ("", *(match[0] for match in (name, numbering) if match)):
-        rest = text.removeprefix(label)
-        if not TWO_SQUARES.search(label) and (cells := leading_cells(rest)):
-            moves, _, scores = rest.removeprefix(cells).partition(";")
-            if ":" not in scores and looks_like_moves(scores):  # else OBF's scores, or a remark
-                moves += f" {scores}"
-            return TypedLine(number, label, cells, *split_moves(moves))
+def first_move_in(number: int, text: str, size: int) -> int | None:
+    """Where a line's moves begin. A lone square after a word, as in "Group A1", is in a label."""
+    doubtful = None
+    for moves in MOVES_FROM_A_SQUARE.finditer(text):
+        first, *others = re.findall(SQUARE, moves[0])
+        after_a_word = WORD_BEFORE.search(text, max(0, moves.start() - 40), moves.start())
+        if others or not (after_a_word or text.startswith(":", moves.end())):
+            return moves.start()
+        if first in Board(size).legal_moves():
+            doubtful = quoted(first)
+    if doubtful:
+        doubt = f"{doubtful} may be a move or part of a title"
+        raise ReversiError(f"line {number}: {doubt}; put # before a title")
     return None
 
 
 def typed_line(number: int, text: str, size: int) -> TypedLine:
     """Cut a line into its parts. One with only a label is a title."""
-    if line := board_line(number, text):
-        return line
-    if PASS_FIRST.match(text) and not text.startswith("---"):  # a wrapped game goes on
-        return TypedLine(number, "", "", *split_moves(text))
-    try:
-        start = first_move_in(text, size)
-    except ReversiError as error:
-        raise RecordError(f"line {number}: {error}", (number, 0)) from None
 
+    def cut(label: str, cells: str, rest: str) -> TypedLine:
+        moves = leading(MOVES, rest)
+        return TypedLine(number, label, cells, moves, rest.removeprefix(moves))
+
+    if DIAGRAM_ROW.match(text):
+        return TypedLine(number, cells=text)  # to be refused as that
+    for label in (leading(pattern, text) for pattern in BOARD_LABELS):
+        if (cells := leading_cells(text.removeprefix(label))) and not TWO_SQUARES.search(label):
+            moves, _, scores = text.removeprefix(label + cells).partition(";")  # as in OBF
+            are_moves = ":" not in scores and MOVES_WRITTEN_OTHERWISE.search(scores)
+            return cut(label, cells, f"{moves} {scores}" if are_moves else moves)
+
+    start = 0 if PASS_FIRST.match(text) else first_move_in(number, text, size)
     label = text[:start]
-    is_board = re.search(r"(?=[-.*]*o)(?:[-.xo*]\s?){16}", label) or text in ("x", "o", "b", "w")
-    if is_board or re.search(SQUARE * 2, label) or (start is None and looks_like_moves(label)):
+    if GAME_IN_A_LABEL.search(label) or (start is None and MOVES_WRITTEN_OTHERWISE.search(label)):
         return TypedLine(number, moves=text)  # replaying it will name the word that is wrong
-    if start is None:
-        return TypedLine(number, label)
-    return TypedLine(number, label, "", *split_moves(text[start:]))
+    return cut(label, "", text.removeprefix(label))
 
 
 def uncommented_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
-    for number, match in with_lines(re.compile(r"\S[^\n]*"), text):
-        line = plain(match[0])
-        comment = COMMENT.search(line)
-        if comment and comment.start() and not ONE_SQUARE.search(line[: comment.start()]):
-            is_in_label = re.match(r"#\w+\s*:", comment[0])  # as in "Game #A: f5d6"
-            comment = None if is_in_label else comment
-        if line := line[: comment.start()].strip() if comment else line:
+    """A board that is typed in rows comes as one line."""
+    for number, match in with_lines(LINE, text):
+        if line := COMMENT.sub("", plain(match[0])).replace("\n", " ").strip():
             yield first + number - 1, line
 
 
-def one_game_a_line(text: str, size: int, first: int = 1) -> Iterator[Record]:
-    """A line that starts with the next move's number goes on with the game above."""
-    game: Record | None = None
-    expected: tuple[int, ...] = ()
-    for number, typed in uncommented_lines(text, first):
-        line = typed_line(number, typed, size)
-        if not line.cells and not line.moves:
-            continue
-        numbered = re.match(r"(\d{1,3})[.):\s]", typed)
-        if game and numbered and int(numbered[1]) in expected and not re.search(LETTER, line.label):
-            game.moves.append(line.recorded())
-        else:
-            if game:
-                yield game
-            game = Record(number, size, line.cells or None, [line.recorded()])
-        has_numbers = numbered or re.search(r":\s*1\.", line.label)  # as in "Game 2: 1. f5 d6"
-        expected = following_move_numbers(typed) if has_numbers and not line.remark else ()
-    if game:
-        yield game
+def typed_lines(text: str, size: int, first: int = 1) -> Iterator[TypedLine]:
+    return (typed_line(number, line, size) for number, line in uncommented_lines(text, first))
 
 
-def following_move_numbers(line: str) -> tuple[int, ...]:
-    """The numbers that could go on from this line, if it numbers moves rather than games."""
-    *_, number, moves = re.split(r"(?<![a-z\d])(\d{1,3})[.):\s]", line)
-    few = len(re.findall(SQUARE, moves)) <= 2
-    return (int(number) + 1, int(number) + 2) if few else ()
+def marked_lines(lines: Iterable[TypedLine]) -> list[TypedLine]:
+    """With what each can tell of the line above. A file with too many games ends here."""
+    marked, above, games = [], TypedLine(-1), 0
+    for line in lines:
+        is_below = above.number + 1 == line.number
+        marked.append(line._replace(is_below=is_below, is_next=line.has_number_after(above)))
+        if line.has_game():
+            above, games = line, games + (not marked[-1].is_next)
+            require_few_games(games)
+    return marked
 
 
-def wrapped_games(text: str, size: int) -> Iterator[Record]:
-    """A game or a board goes on over several lines, until a blank line or words end it."""
-    for first, paragraph in with_lines(re.compile(r"(?:[^\S\n]*+\S[^\n]*+\n?)++"), text):
-        lines = list(uncommented_lines(paragraph[0], first))
-        game: Record | None = None
-        for index, (number, typed) in enumerate(lines):
-            if not game and re.fullmatch(r"[-.xo*bw\s]{4,}", typed):  # a board's first row
-                rows = typed_line(number, " ".join(row for _, row in lines[index:]), size)
-                if rows.cells:
-                    game = Record(number, size, rows.cells, [rows.recorded()])
-                    break
+def typed_games(lines: Sequence[TypedLine], size: int) -> list[Board]:
+    """Each line either begins a game, or goes on with the one above."""
+    start = Board(size)
+    loose = (line for line in lines if line.moves and not line.is_next and not line.cells)
+    wraps = any(line.legal_share(start) < 1 for line in loose)
 
-            line = typed_line(number, typed, size)
-            has_words = re.search(r"[^\W\d_]", line.label)
-            if game and has_words and ONE_SQUARE.search(line.label):
-                game.moves.append(RecordedMoves(number, "", remark=line.label))  # or is it a move?
-            is_label = has_words and (line.moves or (game and begins_game(lines, index, size)))
-            if game and (line.cells or is_label):
-                yield game
-                game = None
-            if line.cells or line.moves:
-                game = game or Record(number, size, line.cells or None)
-                game.moves.append(line.recorded())
-        if game:
-            yield game
-
-
-def begins_game(lines: Sequence[tuple[int, str]], title: int, size: int) -> bool:
-    """Whether the line after a title could open a game."""
-    following = FIRST_MOVE.search(lines[title + 1][1]) if title + 1 < len(lines) else None
-    return following is not None and following[0] in Board(size).legal_moves()
-
-
-def typed_games(text: str, size: int) -> list[Board]:
-    """One game a line if that reads, and otherwise wrapped ones."""
-    starts = re.finditer(r"(?im)^(?:1\. ?)?[a-p]\d", text)
-    require_few_games(sum(1 for _ in itertools.islice(starts, MAX_FILE_GAMES + 1)))
-    try:
-        return replayed(one_game_a_line(text, size))
-    except RecordError as by_lines:
-        try:
-            return replayed(wrapped_games(text, size))
-        except RecordError as wrapped:
-            raise max(by_lines, wrapped, key=lambda error: error.reached) from None
+    games: list[Board] = []
+    for line in lines:
+        if games and line.goes_on_with(games[-1], start, wraps):
+            play_recorded(games[-1], line.recorded(), len(games))
+        elif line.has_game():
+            record = Record(line.number, size, line.cells or None, line.recorded())
+            games.append(record.replayed(len(games) + 1))
+    return games
 
 
 def require_no_game(text: str, first: int, kind: str) -> None:
     """Between the games of a format there may be titles, and nothing else."""
     for number, typed in uncommented_lines(text, first):
-        line = typed_line(number, typed, BOARD_SIZE.default)
-        if line.cells or line.moves or "]" in typed or "(;" in typed:
+        if (
+            "]" in typed
+            or "(;" in typed
+            or typed_line(number, typed, BOARD_SIZE.default).has_game()
+        ):
             raise ReversiError(f"line {number}: {quoted(typed)} is not {kind}")
 
 
@@ -5976,11 +6203,17 @@ PGN_TOKEN = re.compile(
 )
 PGN_VARIANTS = ("", "othello", "reversi", "standard", "from position", "xot")
 START_TAGS = ("fen", "position", "startposition", "initialposition", "start", "setup")
-GAME_TREE_START = re.compile(r"\(\s*;\s*[A-Z]{1,4}\s*\[")
+GAME_TREE_START = re.compile(r"\(\s*+;\s*+[A-Z][A-Za-z]{0,20}\s*+\[")
 GGF_TOKEN = re.compile(r"\s*(?:([A-Z][A-Z0-9]{0,3})\[([^\]]*)\]|;\s*\))")
 SGF_VALUE = r"\[((?:[^\]\\]|\\.)*+)\]"
 SGF_TOKEN = re.compile(rf"\s*(?:([A-Za-z]+)((?:\s*{SGF_VALUE})+)|([();]))", re.DOTALL)
+SGF_MARK = re.compile(r"[];]\s*+(?:G[a-z]*M|F[a-z]*F)[a-z]*\s*+\[(?:\d+|othello_\w+)\]")
+SGF_CHARSET = re.compile(  # one that Python knows, in a file with no byte order mark
+    rb"(?is)\s*+\(.{0,2000}?\bCA\["
+    rb"(shift[-_]jis|big5|gbk|gb2312|gb18030|euc-jp|euc-kr|koi8-r|windows-125[0-8])\]"
+)
 MOVE_TAGS = {"B": "black", "W": "white"}
+HEADING_TAGS = "PB", "PW", "EV", "DT"  # in SGF and GGF
 WTHOR_HEADER, WTHOR_GAME = struct.Struct("<4BIHH4B"), struct.Struct("<3H2B60s")
 WTHOR_PADDING = bytes([92])  # Edax's, where the format has 0
 
@@ -5992,13 +6225,21 @@ OTHER_FORMATS = {
     "JSON": rb'(?:\xef\xbb\xbf)?\s*[\[{][\s\[{]*"[^"\n]*"\s*[:,\]]',
     "XML or HTML": rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html)",
 }
+# A full-width square in Shift JIS, in EUC or GBK, and in Big5. A line of them would pass for a title.
+WIDE_SQUARE = (
+    rb"(?:\x82[\x60-\x6f\x81-\x90]\x82[\x50-\x58]|\xa3[\xc1-\xd0\xe1-\xf0]\xa3[\xb1-\xb9]"
+    rb"|\xa2[\xcf-\xde\xe9-\xf8]\xa2[\xb0-\xb8])"
+)
+WIDE_MOVES = re.compile(rb"(?m)%b(?:[^\n]{0,4}%b|(?<=^....)\r?$)" % (WIDE_SQUARE, WIDE_SQUARE))
 
 
-def csv_records(text: str, header: re.Match[str], size: int) -> Iterator[Record]:
+def csv_lines(text: str, header: re.Match[str], size: int) -> Iterator[TypedLine]:
     """The column that the header names. A row that does not fit it is read as a typed line."""
-    yield from one_game_a_line(text[: header.start()], size)
+    yield from typed_lines(text[: header.start()], size)
     above = text.count("\n", 0, header.start())
-    rows = csv.reader(io.StringIO(text[header.start() :]), delimiter=header[1], strict=True)
+    table = re.sub(f'(?m)" ++(?={header[1]}|$)', '"', text[header.start() :])
+    rows = csv.reader(io.StringIO(table), delimiter=header[1], strict=True)
+    usual_limit = csv.field_size_limit(MAX_FILE_BYTES)
     try:
         names = [plain(name) for name in next(rows)]
         column = next(at for at, name in enumerate(names) if re.fullmatch(CSV_MOVES, name))
@@ -6008,27 +6249,27 @@ def csv_records(text: str, header: re.Match[str], size: int) -> Iterator[Record]
             typed = header[1].join(cells)
             moves = cells[column] if column < len(cells) <= len(names) else ""
             is_cut_up = re.fullmatch(SQUARE, moves)  # as "f5,d6" is without its quotes
-            if FIRST_MOVE.search(moves) and not is_cut_up and not COMMENT.match(typed):
-                yield csv_record(number, moves, cells, size)
-            elif any(cells):
-                yield from one_game_a_line(typed, size, number)
+            is_comment = COMMENT.match(moves) or typed.startswith(("# ", "% "))
+            if MOVES_FROM_A_SQUARE.search(moves) and not is_cut_up and not is_comment:
+                line = typed_line(number, moves, size)
+                start = line.cells or next(filter(is_board_string, cells), "")  # in any cell
+                yield line._replace(label="row", cells=start, moves=line.moves or moves)
+            else:
+                yield from typed_lines(typed, size, number)
     except (csv.Error, StopIteration):
-        raise ReversiError(f"line {above + rows.line_num}: the CSV's quotes do not match") from None
-
-
-def csv_record(number: int, moves: str, cells: Sequence[str], size: int) -> Record:
-    """Any cell of the row may hold the start position."""
-    line = typed_line(number, moves, size)
-    start = line.cells or next(filter(is_board_string, cells), None)
-    recorded = line.recorded() if line.moves else RecordedMoves(number, moves)
-    return Record(number, size, start, [recorded])
+        problem = "a quote in the CSV is not closed, or text follows it in the same cell"
+        raise ReversiError(f"line {above + rows.line_num}: {problem}") from None
+    finally:
+        csv.field_size_limit(usual_limit)
 
 
 def is_board_string(text: str) -> bool:
     return len(leading_cells(plain(text))) > BOARD_SIZE.low**2
 
 
-def tagged_record(line: int, tags: Mapping[str, str], size: int) -> Record:
+def tagged_record(
+    line: int, tags: Mapping[str, str], moves: list[RecordedMoves], size: int
+) -> Record:
     variant = tags.get("variant", "").lower()
     if variant not in PGN_VARIANTS:
         raise ReversiError(f"line {line}: the variant {quoted(variant)} is not supported")
@@ -6045,8 +6286,8 @@ def tagged_record(line: int, tags: Mapping[str, str], size: int) -> Record:
     written = tags.get("size", tags.get("boardsize", str(size)))
     if not (number := re.fullmatch(r"(\d\d?)(x\1)?", written)):
         raise ReversiError(f"line {line}: {quoted(written)} is not a board size")
-    players = tags.get("black", ""), tags.get("white", "")
-    return Record(line, int(number[1]), starts[0] if starts else None, [], players)
+    heading = [tags.get(tag, "") for tag in ("black", "white", "event", "date")]
+    return Record(line, int(number[1]), starts[0] if starts else None, moves, heading)
 
 
 def unescaped(value: str) -> str:
@@ -6063,13 +6304,13 @@ def pgn_records(text: str, size: int) -> Iterator[Record]:
                 break
             # Some programs write a tag twice, so only these mark the game after one with no moves.
             if moves or (tag in tags and tag in (next(iter(tags)), "black", *START_TAGS)):
-                yield dataclasses.replace(tagged_record(first, tags, size), moves=moves)
+                yield tagged_record(first, tags, moves, size)
                 tags, moves = {}, []
             first = first if tags else line
-            tags[tag] = unescaped(token["value"])
+            tags.setdefault(tag, unescaped(token["value"]))
         elif comment := token["comment"]:
             has_swallowed_moves = "{" in comment[1:] and ONE_SQUARE.search(plain(comment))
-            if has_swallowed_moves or re.search(rf"\n\s*{PGN_TAG}", comment):
+            if has_swallowed_moves or re.search(rf"\n[ \t]*+{PGN_TAG}", comment):
                 raise ReversiError(f"line {line}: the comment {quoted(comment)} is not closed")
         elif token["bracket"]:  # variations are not the game
             nesting = max(0, nesting + (1 if token[0] == "(" else -1))
@@ -6080,7 +6321,7 @@ def pgn_records(text: str, size: int) -> Iterator[Record]:
                 moves.append(RecordedMoves(line, token[0]))
     if nesting:
         raise ReversiError(f"line {first}: the game has a '(' that is never closed")
-    yield dataclasses.replace(tagged_record(first, tags, size), moves=moves)
+    yield tagged_record(first, tags, moves, size)
 
 
 def holds_pgn_moves(text: str, in_game: bool, size: int) -> bool:
@@ -6088,11 +6329,9 @@ def holds_pgn_moves(text: str, in_game: bool, size: int) -> bool:
     could_go_on = ONE_SQUARE.search(text) or re.match(r"\d+\.", text)
     if TWO_SQUARES.search(text) or (in_game and could_go_on):
         return True
-    try:
-        line = typed_line(0, text, size)
-    except RecordError:
-        return True
-    return bool(line.cells or line.moves)
+    with contextlib.suppress(ReversiError):  # it may be a move, and so is replayed
+        return typed_line(0, text, size).has_game()
+    return True
 
 
 def game_trees(
@@ -6113,6 +6352,13 @@ def cut_short(line: int, rest: str) -> ReversiError:
     return ReversiError(f"line {line}: the game is cut short at {quoted(rest)}")
 
 
+def recorded_moves(
+    line: int, fields: Sequence[tuple[str, str]], move_in: Callable[[str], str]
+) -> list[RecordedMoves]:
+    moves = ((tag, value) for tag, value in fields if tag in MOVE_TAGS)
+    return [RecordedMoves(line, move_in(value), MOVE_TAGS[tag]) for tag, value in moves]
+
+
 def ggf_game(line: int, text: str, start: int) -> tuple[Record, int]:
     fields, end = [], text.index(";", start) + 1
     while (token := GGF_TOKEN.match(text, end)) and token[1]:
@@ -6128,11 +6374,9 @@ def ggf_game(line: int, text: str, start: int) -> tuple[Record, int]:
         raise ReversiError(f"line {line}: the game type {quoted(described)} is not supported")
 
     cells = re.sub(r"^\s*\d+", "", tags["BO"]) if "BO" in tags else None
-    record = Record(line, int(kind[1][:3]), cells, [], (tags.get("PB", ""), tags.get("PW", "")))
-    for tag, value in fields:
-        if color := MOVE_TAGS.get(tag):
-            record.moves.append(RecordedMoves(line, value.partition("/")[0], color))
-    return record, token.end()
+    moves = recorded_moves(line, fields, lambda value: value.partition("/")[0])  # then its time
+    heading = [tags.get(tag, "") for tag in HEADING_TAGS]
+    return Record(line, int(kind[1][:3]), cells, moves, heading), token.end()
 
 
 def sgf_game(line: int, text: str, start: int) -> tuple[Record, int]:
@@ -6146,36 +6390,39 @@ def sgf_game(line: int, text: str, start: int) -> tuple[Record, int]:
         nesting += {"(": 1, ")": -1}.get(token[4], 0)
         in_main_line = in_main_line and token[4] != ")"
         if token[1] and in_main_line:
-            for value in re.findall(SGF_VALUE, token[2], re.DOTALL):
-                fields.append((token[1].upper(), unescaped(value)))
+            tag = re.sub("[a-z]", "", token[1]) or token[1].upper()  # once, Black[] stood for B[]
+            fields += [
+                (tag, unescaped(text)) for text in re.findall(SGF_VALUE, token[2], re.DOTALL)
+            ]
 
     tags = dict(fields)
-    if tags.get("GM") != "2" or not re.fullmatch(r"\d\d?", tags.get("SZ", "8")):
+    written = re.fullmatch(r"(?:2|othello_\w+) (\d\d?)", f"{tags.get('GM')} {tags.get('SZ', 8)}")
+    if not written:
         raise ReversiError(f"line {line}: this SGF is not Othello, GM[2], on a square board")
-    players = tags.get("PB", ""), tags.get("PW", "")
-    record = Record(line, int(tags.get("SZ", "8")), players=players)
-    for tag, value in fields:
-        if color := MOVE_TAGS.get(tag):
-            record.moves.append(RecordedMoves(line, sgf_move(value), color))
-        elif tag in ("AB", "AW", "AE") and record.moves:
-            raise ReversiError(f"line {line}: this SGF sets discs up in the middle of the game")
-    if "AB" in tags or "AW" in tags:
-        record.start = sgf_start(line, fields, record.size)
-    return record, end
+    in_play = itertools.dropwhile(lambda field: field[0] not in MOVE_TAGS, fields)
+    if any(tag in ("AB", "AW", "AE") for tag, _ in in_play):
+        raise ReversiError(f"line {line}: this SGF sets discs up in the middle of the game")
+
+    size = int(written[1])
+    moves = recorded_moves(line, fields, lambda value: sgf_move(value, size))
+    cells = sgf_start(fields, size) if "AB" in tags or "AW" in tags else None
+    return Record(line, size, cells, moves, [tags.get(tag, "") for tag in HEADING_TAGS]), end
 
 
-def sgf_move(value: str) -> str:
-    """Quarry writes c4 as "cd", and Edax as "c4"."""
-    if value in ("", "tt", "PA"):
+def sgf_move(value: str, size: int) -> str:
+    """SGF writes c4 as "cd", Edax as "c4", and MiniZero as the square's number."""
+    if value in ("", "tt", "PA", str(size * size)):
         return "pass"
+    if re.fullmatch("[0-9]{1,3}", value) and int(value) < size * size:
+        return square_names(size)[int(value)]
     return f"{value[0]}{ord(value[1]) - ord('a') + 1}" if re.fullmatch("[a-z]{2}", value) else value
 
 
-def sgf_start(line: int, fields: Sequence[tuple[str, str]], size: int) -> str:
+def sgf_start(fields: Sequence[tuple[str, str]], size: int) -> str:
     cells = ["-"] * size**2
     for tag, value in fields:
         if mark := {"AB": "X", "AW": "O", "AE": "-"}.get(tag):
-            corners = [Board(size).square_of(sgf_move(point)) for point in value.split(":")]
+            corners = [Board(size).square_of(sgf_move(point, size)) for point in value.split(":")]
             (top, left), (bottom, right) = divmod(corners[0], size), divmod(corners[-1], size)
             for row, col in block_of(top, left, bottom - top + 1, right - left + 1):
                 cells[row * size + col] = mark
@@ -6197,12 +6444,17 @@ def wthor_records(data: bytes) -> Iterator[Record]:
         raise ReversiError(f"only 8x8 WTHOR files are supported, and this one is {size}x{size}")
     if len(data) != WTHOR_HEADER.size + games * WTHOR_GAME.size:
         raise ReversiError(f"the WTHOR header promises {games:,} games, but the length differs")
-    require_few_games(games)
 
     names = [f"{'zabcdefghi'[code % 10]}{code // 10}" for code in range(256)]  # 10 * row + column
     for *_, codes in WTHOR_GAME.iter_unpack(data[WTHOR_HEADER.size :]):
         moves = "".join(names[code] for code in codes.partition(b"\0")[0].rstrip(WTHOR_PADDING))
         yield Record(0, 8, None, [RecordedMoves(0, moves)])
+
+
+def replayed(records: Iterable[Record]) -> list[Board]:
+    counted_first = list(itertools.islice(records, MAX_FILE_GAMES + 1))
+    require_few_games(len(counted_first))
+    return [record.replayed(number) for number, record in enumerate(counted_first, 1)]
 
 
 def games_in(data: bytes, size: int) -> list[Board]:
@@ -6213,17 +6465,22 @@ def games_in(data: bytes, size: int) -> list[Board]:
     if is_wthor(data):
         return replayed(wthor_records(data))
 
-    text = decoded(data)
-    if GAME_TREE_START.search(text):
-        require_few_games(text.count("GM["))
-        is_sgf = re.search(r"(?<![A-Z])(?:GM|FF)\s*\[\d+\]", text)
-        return replayed(game_trees(text, sgf_game if is_sgf else ggf_game))
-    if tag := re.search(r"(?m)^[^#%\n\[]*+" + PGN_TAG, text):
-        require_few_games(text.count(f"[{tag['tag']} "))
+    charset = SGF_CHARSET.match(data)
+    text = decoded(data, charset[1].decode() if charset else None)
+    if "\0" in text:
+        raise ReversiError("this is neither text nor WTHOR")
+    tree, tag = GAME_TREE_START.search(text), re.search(r"(?m)^[^#%\n\[]*+" + PGN_TAG, text)
+    if tree and not (tag and tag.start("tag") < tree.start()):  # a name may look like the other
+        return replayed(game_trees(text, sgf_game if SGF_MARK.search(text) else ggf_game))
+
+    if wide := WIDE_MOVES.search(data):
+        line = data.count(b"\n", 0, wide.start()) + 1
+        raise ReversiError(f"line {line} is in another encoding; save it as UTF-8")
+    if tag:
         return replayed(pgn_records(text, size))
-    if header := CSV_HEADER.search(text[:2000]):
-        return replayed(csv_records(text, header, size))
-    return typed_games(text, size)
+    header = CSV_HEADER.search(text[:2000])
+    lines = csv_lines(text, header, size) if header else typed_lines(text, size)
+    return typed_games(marked_lines(lines), size)
 
 
 def parse_games(data: bytes, source: str, size: int) -> list[Board]:
@@ -6239,21 +6496,21 @@ def parse_games(data: bytes, source: str, size: int) -> list[Board]:
     return games
 
 
-def read_games(path: str | Path, size: int = 8) -> list[Board]:
+def read_games(path: str | bytes | Path, size: int = 8) -> list[Board]:
     """Read typed games, board strings, PGN, GGF, SGF, CSV or WTHOR, each played to its last move.
 
     `size` applies where the file does not give one. Raises ReversiError, with the game and the
     move, for anything that is illegal or cannot be read.
     """
-    checked_path("the path", path)
-    source = "standard input" if path == "-" else str(path)
-    return parse_games(read_bytes(path, MAX_FILE_BYTES), source, size)
+    file = checked_path("the path", path)
+    source = "standard input" if path == "-" else str(file)
+    return parse_games(read_bytes("-" if path == "-" else file, MAX_FILE_BYTES), source, size)
 
 
 def solved_position(line: str) -> SolvedPosition:
     """OBF: a board string, then "; G8:+18" for each move, or "; +18" for the position alone."""
     board, scores, values = Board.from_string(line), {}, []
-    for entry in filter(str.strip, line.partition("%")[0].split(";")[1:]):
+    for entry in filter(str.strip, re.split("[%#]", line)[0].split(";")[1:]):
         if not (pair := re.fullmatch(r"\s*(?:(\w+)\s*:)?\s*([-+]?\d{1,3})\s*", entry)):
             raise ReversiError(f"{quoted(entry.strip())} is not a pair such as G8:+18")
         values.append(int(pair[2]))
@@ -6271,7 +6528,7 @@ def read_solved_positions(path: str) -> list[SolvedPosition]:
         for number, typed in uncommented_lines(decoded(data)):
             where = f"{path}: line {number}"
             line = typed_line(number, typed, BOARD_SIZE.default)
-            if line.cells or line.moves:
+            if line.has_game():
                 solved.append(solved_position(typed.removeprefix(line.label)))
     except ReversiError as error:
         raise ReversiError(f"{where}: {error}") from None
@@ -6406,6 +6663,8 @@ class GtpEngine:
 
     def _play(self, word: str, move: str) -> None:
         color = self._color(word)
+        if not re.fullmatch("[a-z][0-9]{1,2}|pass", move.lower()):
+            raise ReversiError("syntax error")
         board = self._turn_of(color)
         if not (board.is_over() and move.lower() == "pass"):
             if board.turn != color or move.lower() not in board.legal_moves():
@@ -7617,15 +7876,15 @@ def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: P
         score = f"{line['score']:.1%} (95% interval {span(line['score_ci'], '.1%')})"
         match = f"{line['opponent']} in {counted(line['games'], 'game')}"
         print(f"The policy alone scored {score} against {match}.")
-    if previous_path(path).exists():
-        print(f"The network from before is kept as {previous_path(path)}.")
+    if is_from(previous := companion(path, ".previous.pt"), trained.run):
+        say(f"The network from before is kept as {previous}.")
 
     flags: list[object] = ["--checkpoint", path]
     if path == default_checkpoint(trained.size):
         flags = [] if trained.size == BOARD_SIZE.default else ["--board-size", trained.size]
-    print(f"Saved {path} and {metrics_path(path)}. Next:")
-    print(f"  {program()} {shell_words('eval', '--agent', 'mcts', *flags)}")
-    print(f"  {program()} {shell_words('play', '--human-first', *flags)}")
+    say(f"Saved {path} and {companion(path, '.jsonl')}. Next:")
+    say(f"  {program()} {shell_words('eval', '--agent', 'mcts', *flags)}")
+    say(f"  {program()} {shell_words('play', '--human-first', *flags)}")
 
 
 def notice_repeats(results: Sequence[MatchResult]) -> None:
@@ -7911,7 +8170,7 @@ def train_flags(parser: Parser) -> None:
     where = "the run's file (default: checkpoints/reversi_NxN.pt)"
     parser.flag("--checkpoint", where, metavar="FILE")
     parser.flag("--init-checkpoint", "start from these weights, of any board size", metavar="FILE")
-    parser.switch("--overwrite", "start afresh, replacing the checkpoint and its metrics")
+    parser.switch("--overwrite", "start afresh, replacing the checkpoint")
     parser.flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS))
     parser.flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS))
 
@@ -7934,9 +8193,12 @@ def train_command(args: Arguments) -> None:
     The conv trunk, large boards and some rules lower the defaults of --width and --batch-size.
     """
     cores = allowed_cores(args.threads)
-    if cores >= 2 * MOST_THREADS and "RANK" not in os.environ and args.device in ("auto", "cpu"):
-        line = shell_words("torchrun", "--nproc-per-node", cores // 2, __file__, *args.words)
-        notice(f"One process leaves most of these {cores} cores idle. To use them all:\n  {line}")
+    can_launch = "RANK" not in os.environ and sys.platform != "win32"  # there torchrun fails
+    if cores >= 2 * MOST_THREADS and can_launch and args.device in ("auto", "cpu"):
+        notice(f"One process leaves most of these {cores} cores idle. To use them all:")
+        notice(
+            "  " + shell_words("torchrun", "--nproc-per-node", cores // 2, __file__, *args.words)
+        )
 
     path = Path(args.checkpoint or default_checkpoint(args.board_size or BOARD_SIZE.default))
     names = ("init_checkpoint", "overwrite", "device", *RUN_OPTIONS, *setting_names())
@@ -7988,8 +8250,7 @@ def eval_command(args: Arguments) -> None:
     ours = theirs = named_networks(args)
     if args.opponent_checkpoint:
         theirs = NetworkChoice(args.opponent_checkpoint, args.device, "Opponent's network")
-    has_size = args.checkpoint and not means_shipped(args.checkpoint)
-    size, openings = match_openings(args, (ours if has_size else theirs).size(args.board_size))
+    size, openings = match_openings(args, (ours if ours.named else theirs).size(args.board_size))
     inputs = args.openings, args.checkpoint, args.opponent_checkpoint
     archive = output_path(args.save_games, *inputs) if args.save_games else None
 
@@ -8092,7 +8353,7 @@ def rate_command(args: Arguments) -> None:
     if len(entrants) < 2:
         raise ReversiError("rate needs two players or more")
     usual = named_networks(args)
-    files = (networks for name, networks in entrants if networks and not means_shipped(name))
+    files = (networks for _, networks in entrants if networks and networks.named)
     size, openings = match_openings(args, next(files, usual).size(args.board_size))
     options = agent_options(args, usual, size)
 
@@ -8320,7 +8581,7 @@ def plot_command(args: Arguments) -> None:
     curves = [read_curve(path) for path in args.metrics]
     with figure_for(output_path(args.out, *args.metrics), 2, 2) as panels:
         draw_curves(panels, curves, args.against)
-    print(f"Saved {args.out}.")
+    say(f"Saved {args.out}.")
 
 
 def gtp_command(args: Arguments) -> None:
@@ -8462,6 +8723,11 @@ def parsed(argv: Sequence[str]) -> Arguments:
         subparser.set_defaults(command=command, parser=subparser, words=argv)
         add_flags(subparser)
 
+    if not argv:
+        first = "train", "eval --agent mcts", "play --human-first"
+        starts = ", then ".join(f"'{program()} {words}'" for words in first)
+        parser.error(f"give a COMMAND; start with {starts}")
+
     # A board string may start with dashes; a space in front keeps it from being read as a flag.
     words = [f" {word}" if re.match(r"-[-.xXoO*bBwW/]{15}", word) else word for word in argv]
     args, unknown = parser.parse_known_args(words)
@@ -8492,7 +8758,7 @@ def run_command(argv: Sequence[str]) -> int:
             raise
         message = str(error) if isinstance(error, ReversiError | OSError) else "out of memory"
         with contextlib.suppress(OSError):
-            notice(f"error: {printable(message)}")
+            notice(f"error: {message}")
         return 1 if isinstance(error, RunError) or not isinstance(error, ReversiError) else 2
     return 0
 
