@@ -2640,6 +2640,10 @@ class Board:
             board.play(square)
         yield board
 
+    def turns(self) -> list[Board]:
+        """The board before each move. Move N is played on the Nth."""
+        return [board for board in list(self.history())[:-1] if board.moves]
+
     def colored_plies(self) -> list[tuple[str, int]]:
         first = COLORS.index(self.origin().turn)
         return [(COLORS[(first + ply) % 2], square) for ply, square in enumerate(self.plies)]
@@ -2728,10 +2732,6 @@ def play_and_announce(board: Board, square: int) -> str:
     return news
 
 
-def name_players(board: Board, human: str, agent_name: str) -> None:
-    board.players = ("Human", agent_name) if human == "black" else (agent_name, "Human")
-
-
 def typed_text(board: Board) -> str:
     """The moves, after the start position unless that is the usual one on 8x8."""
     origin = board.origin()
@@ -2743,16 +2743,6 @@ def transcript_line(board: Board) -> str:
     if board.origin() != Board(board.size):
         return f"Transcript: {typed_text(board).strip()}"
     return f"Transcript: {board.transcript() or '(no moves)'}"
-
-
-def take_back(board: Board, color: str) -> None:
-    """Undo the latest move that `color` chose, and all that followed it."""
-    plies = enumerate(board.colored_plies())
-    chosen = [ply for ply, (mover, square) in plies if mover == color and square != PASS]
-    if not chosen:
-        raise ReversiError("there is no move of yours to take back")
-    while len(board.plies) > chosen[-1]:
-        board.undo()
 
 
 def with_passes(board: Board, squares: Iterable[int]) -> list[str]:
@@ -4364,12 +4354,14 @@ class EndgameAgent(Agent):
 # Network agents
 # ==================================================================================================
 
-MAX_SIMULATIONS = 200_000
+DEFAULT_SIMULATIONS, MAX_SIMULATIONS = 200, 200_000
 MAX_MCTS_NODES = 4_000_000  # about 250 MB; larger jobs are split, and a timed search stops here
 MAX_BEST_FIRST_NODES = 1_500_000  # the same for nodes that all hold a position, and their costs
 
 
 class NetworkAgent(Agent):
+    trained: TrainedNetwork
+
     def __init__(self, trained: TrainedNetwork) -> None:
         self.trained = trained
         self.network = trained.model
@@ -4388,6 +4380,9 @@ class PolicyAgent(NetworkAgent):
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
         logits, values = self.network.predict(positions_of(boards))
         return self.opinions_from(logits.argmax(1), values)
+
+    def with_effort(self, factor: float) -> Agent:
+        return self if factor <= 1 else BestFirstAgent(self.trained, DEFAULT_SIMULATIONS)
 
 
 class SearchingAgent(NetworkAgent):
@@ -4688,7 +4683,6 @@ AGENT_WORDS = (
 EVALUATOR_WORDS = (*EVALUATORS, "network")
 SEARCHES: dict[str, type[SearchingAgent]] = {"mcts": MctsAgent, "bestfirst": BestFirstAgent}
 DEFAULT_DEPTH = 3
-DEFAULT_SIMULATIONS = 200
 
 DEPTH = Option(None, 1, 256, "moves to look ahead (default: to the end)")
 LEVEL = Option(None, 1, len(LEVELS), "short for --agent level:N; a child can win against 1")
@@ -4791,17 +4785,6 @@ def build_agent(spec: str, options: AgentOptions) -> Agent:
     if isinstance(agent, SearchingAgent):
         return EndgameAgent(agent, options.exact_empties, agent.seconds)
     return agent
-
-
-def strong_player(options: AgentOptions, expansions: int) -> Agent:
-    """For hints and reviews, whoever the opponent is: the best search there is for the size."""
-    if not options.networks.exists(options.size):
-        return AlphaBetaAgent(DEFAULT_DEPTH + 1, mobility_and_corners)
-    return BestFirstAgent(options.networks.get(options.size, shipped_first=True), expansions)
-
-
-def hint_agent(options: AgentOptions) -> Agent:
-    return EndgameAgent(strong_player(options, 10_000), AGENT_OPTIONS["exact_empties"].default)
 
 
 # ==================================================================================================
@@ -4961,6 +4944,7 @@ class Match:
                 names = [agent.name for agent in self.agents]
                 black, white = names if game.color == "black" else reversed(names)
                 game.board.players, game.board.game = (black, white), object()
+                game.board.occasion = "", time.strftime("%Y.%m.%d")
             try:
                 while running := [game for game in wave if game.margin is None]:
                     self._take_turns(running)
@@ -5128,7 +5112,11 @@ def round_robin(players: int) -> list[tuple[int, int]]:
 # Review
 # ==================================================================================================
 
-REVIEW_EXPANSIONS = 200  # for each legal move at the first look
+# What multiplies the agent's effort at a first and a second look: early in a game, and late.
+# Just before the solver takes over, games are decided and a search sees far.
+TUNED_EFFORTS = (1, 15), (8, 150)
+PLAIN_EFFORTS = (1, 3), (1, 3)  # for an agent or an effort that the user chose
+LATE_EMPTIES = 22
 
 
 class RatedMove(NamedTuple):
@@ -5151,42 +5139,36 @@ class ReviewedMove(NamedTuple):
     line: list[str]  # best play instead
 
 
-class Looks(NamedTuple):
-    first: Agent
-    second: Agent  # deeper, for the most likely mistakes
-
-
 class Reviewer(NamedTuple):
-    """Who looks at which positions."""
+    agent: Agent
+    exact_empties: int = AgentOptions.exact_empties
+    efforts: tuple[tuple[int, int], ...] = TUNED_EFFORTS
 
-    early: Looks
-    late: Looks  # just before the solver takes over, where games are decided and search sees far
-    exact_empties: int
-    confirms_last: bool = False  # an unfinished game's last position always gets the second look
+    def rated(self, board: Board, moves: Sequence[str], second: bool = False) -> list[RatedMove]:
+        """The moves, best first, each by the position that it leads to."""
+        if board.empties() <= self.exact_empties:
+            ratings = [solved_move(board, move) for move in moves]
+        else:
+            effort = self.efforts[board.empties() <= LATE_EMPTIES][second]
+            ratings = rated_moves(self.agent.with_effort(effort), board, moves)
+        return sorted(ratings, key=lambda entry: -entry.score)
+
+    def scores(self, board: Board) -> list[RatedMove]:
+        """For someone who waits: all moves, by the deepest look that takes a second or two."""
+        return self.rated(board, board.legal_moves(), second=board.empties() > LATE_EMPTIES)
 
 
-def default_reviewer(agent: Agent, exact_empties: int) -> Reviewer:
-    early = Looks(agent, agent.with_effort(15))
-    late = Looks(agent.with_effort(8), agent.with_effort(150))
-    return Reviewer(early, late, exact_empties, confirms_last=True)
-
-
-def build_reviewer(spec: str, options: AgentOptions) -> Reviewer:
-    if spec == "bestfirst" and not options.mcts_sims and not options.move_time:
-        agent = build_player(f"bestfirst:{REVIEW_EXPANSIONS}", options)
-        return default_reviewer(agent, options.exact_empties)
-    agent = build_player(spec, options)
-    deep = agent.with_effort(3)
-    if deep is agent and agent.trained:  # the policy has no search of its own to deepen
-        deep = BestFirstAgent(agent.trained, REVIEW_EXPANSIONS)
-    looks = Looks(agent, deep)
-    return Reviewer(looks, looks, options.exact_empties)
+def default_reviewer(options: AgentOptions) -> Reviewer:
+    """For hints and the window, whoever the opponent is: the best search there is for the size."""
+    if not options.networks.exists(options.size):
+        return Reviewer(AlphaBetaAgent(DEFAULT_DEPTH, mobility_and_corners), efforts=PLAIN_EFFORTS)
+    trained = options.networks.get(options.size, shipped_first=True)
+    return Reviewer(BestFirstAgent(trained, DEFAULT_SIMULATIONS))
 
 
 class Review:
-    """What each move of a game lost. `steps` fills it in, from the end of the game backwards."""
+    """What each move of a game lost. It fills in from the end of the game backwards."""
 
-    LATE_EMPTIES = 22
     WORST = 3  # moves named for each side
     LEAST_LOSS = 2  # a smaller estimate is within the error
     MOST_SECOND_LOOKS = 8
@@ -5194,30 +5176,33 @@ class Review:
 
     def __init__(self, game: Board, reviewer: Reviewer) -> None:
         self.reviewer = reviewer
-        turns = list(zip(game.history(), game.plies, strict=False))
-        self.played = [game.name_of(square) for _, square in turns if square != PASS]
-        self.boards = [board for board, square in turns if square != PASS] + [game.copy()]
-        self.wanted: int | None = None  # a position that someone is waiting to see
+        self.played = [game.name_of(square) for square in game.plies if square != PASS]
+        self.boards = [*game.turns(), game.copy()]
         self._ratings: dict[int, list[RatedMove]] = {}  # by position: its moves, the best first
-        self._confirmed: set[int] = set()
+        self._second_looks: set[int] = set()
 
-    def steps(self) -> Iterator[None]:
-        """Rates one position at each step."""
-        while unrated := [at for at in range(len(self.boards)) if at not in self._ratings]:
-            wanted = self.wanted
-            self._first_look(wanted if wanted is not None and wanted in unrated else unrated[-1])
-            yield
-        if self.reviewer.confirms_last and not self.boards[-1].is_over():
-            self._second_look(len(self.played))
+    def next_position(self, wanted: int | None = None) -> int | None:
+        """Each position gets a look, the `wanted` one first. The likeliest mistakes get a second."""
+        if unrated := [at for at in range(len(self.boards)) if at not in self._ratings]:
+            return wanted if wanted in unrated else unrated[-1]
+        if self.reviewer.efforts == TUNED_EFFORTS and not self._is_sure(len(self.played)):
+            return len(self.played)  # all else is measured from there
+        if len(self._second_looks - {len(self.played)}) >= self.MOST_SECOND_LOOKS:
+            return None
+        moves = self.moves()
+        suspects = [at for at in self._largest_losses(moves) if not self._is_sure(at)]
+        return max(suspects, key=lambda at: (moves[at].loss, at), default=None)
 
-        for _ in range(self.MOST_SECOND_LOOKS):
-            moves = self.moves()
-            suspects = [at for at in self._largest_losses(moves) if at not in self._confirmed]
-            if not suspects:
-                break
-            _, most_suspect = max((moves[at].loss, at) for at in suspects)
-            self._second_look(most_suspect)
-            yield
+    def look_at(self, at: int) -> None:
+        board = self.boards[at]
+        if not (first := self._ratings.get(at)):
+            self._ratings[at] = self.reviewer.rated(board, board.legal_moves())
+            return
+        rivals = [one.move for one in first if one.score >= first[0].score - self.RIVALS_WITHIN]
+        rivals = list(dict.fromkeys(rivals + self.played[at : at + 1]))
+        others = [one for one in first if one.move not in rivals]
+        self._ratings[at] = self.reviewer.rated(board, rivals, second=True) + others
+        self._second_looks.add(at)
 
     def moves(self) -> dict[int, ReviewedMove]:
         """By position, as far back as they are rated.
@@ -5238,9 +5223,8 @@ class Review:
 
             best = ranking[0] if loss else played
             exact = all(entry.exact for entry in ranking)
-            number = board.move_number()
             moves[at] = ReviewedMove(
-                number, board.turn, move, best.move, loss, exact, lead, best.line
+                at + 1, board.turn, move, best.move, loss, exact, lead, best.line
             )
             lead += side * loss
         return dict(reversed(moves.items()))
@@ -5252,23 +5236,29 @@ class Review:
         return ranking[0].score if board.black_to_move else -ranking[0].score
 
     def ranking(self, at: int) -> list[RatedMove]:
-        """The moves of a position, best first, with scores that agree with `moves`."""
-        ranking, reviewed = self._ratings.get(at, []), self.moves().get(at)
-        if reviewed is None:
-            return ranking
-        score = reviewed.black_lead if reviewed.color == "black" else -reviewed.black_lead
-        shift = score - next(entry.score for entry in ranking if entry.move == reviewed.move)
-        limit = self.boards[at].rules.squares
+        """A position's moves, best first. This is the one place where scores are adjusted: all
+        shift so that the played move agrees with `moves`, and none stands above the best."""
+        if not (ratings := self._ratings.get(at)):
+            return []
+        best, highest, shift = ratings[0].move, ratings[0].score, 0
+        if reviewed := self.moves().get(at):
+            played = reviewed.black_lead if reviewed.color == "black" else -reviewed.black_lead
+            shift = played - next(one.score for one in ratings if one.move == reviewed.move)
+            best, highest = reviewed.best, played + reviewed.loss
+
+        lowest = -self.boards[at].rules.squares
         shifted = [
-            entry._replace(score=max(-limit, min(entry.score + shift, score + reviewed.loss)))
-            for entry in ranking
+            one._replace(score=max(lowest, min(one.score + shift, highest))) for one in ratings
         ]
-        return sorted(shifted, key=lambda entry: (-entry.score, entry.move != reviewed.best))
+        return sorted(shifted, key=lambda one: (-one.score, one.move != best))
 
     def worst(self) -> list[int]:
-        """The positions of each side's worst moves, of those that were confirmed."""
-        confirmed = {at: move for at, move in self.moves().items() if at in self._confirmed}
-        return self._largest_losses(confirmed)
+        """The positions of each side's worst moves, of those that are sure."""
+        sure = {at: move for at, move in self.moves().items() if self._is_sure(at)}
+        return self._largest_losses(sure)
+
+    def _is_sure(self, at: int) -> bool:
+        return at in self._second_looks or all(one.exact for one in self._ratings[at])
 
     def _largest_losses(self, moves: Mapping[int, ReviewedMove]) -> list[int]:
         largest = []
@@ -5281,38 +5271,8 @@ class Review:
             largest += sorted(losses, key=lambda at: -losses[at])[: self.WORST]
         return largest
 
-    def _looks(self, at: int) -> Looks:
-        is_late = self.boards[at].empties() <= self.LATE_EMPTIES
-        return self.reviewer.late if is_late else self.reviewer.early
-
-    def _first_look(self, at: int) -> None:
-        board = self.boards[at]
-        if board.empties() <= self.reviewer.exact_empties:
-            ratings = [solved_move(board, move) for move in board.legal_moves()]
-        else:
-            ratings = rated_moves(self._looks(at).first, board, board.legal_moves())
-        self._ratings[at] = sorted(ratings, key=lambda entry: -entry.score)
-        if all(entry.exact for entry in ratings):
-            self._confirmed.add(at)
-
-    def _second_look(self, at: int) -> None:
-        if at in self._confirmed:
-            return
-        ranking = self._ratings[at]
-        lowest = ranking[0].score - self.RIVALS_WITHIN
-        rivals = [entry.move for entry in ranking if entry.score >= lowest]
-        moves = list(dict.fromkeys(rivals + self.played[at : at + 1]))
-        deeper = rated_moves(self._looks(at).second, self.boards[at], moves)
-
-        best = max(entry.score for entry in deeper)  # no move wins on a first look alone
-        others = [entry for entry in ranking if entry.move not in moves]
-        others = [entry._replace(score=min(entry.score, best)) for entry in others]
-        self._ratings[at] = sorted(deeper + others, key=lambda entry: -entry.score)
-        self._confirmed.add(at)
-
 
 def rated_moves(agent: Agent, board: Board, moves: Sequence[str]) -> list[RatedMove]:
-    """Each move, rated by the position that it leads to."""
     children = [board.after(move) for move in moves]
     limit, ratings = board.rules.squares, []
     for move, child, opinion in zip(moves, children, agent.opinions(children), strict=True):
@@ -5329,6 +5289,93 @@ def solved_move(board: Board, move: str) -> RatedMove:
     solution = search.run()
     line = [move, *map(board.name_of, search.main_line(solution))]
     return RatedMove(move, -round(solution.score), True, line)
+
+
+def discs_text(discs: int, exact: bool, sign: str = "") -> str:
+    return f"{'' if exact else '~'}{discs:{sign}}"
+
+
+# ==================================================================================================
+# Study
+# ==================================================================================================
+
+
+def before_move(game: Board, move: int) -> Board:
+    if move > len(turns := game.turns()):
+        raise ReversiError(f"there is no move {move}: the game has {counted(len(turns), 'move')}")
+    return turns[move - 1]
+
+
+class Study:
+    """A game, a place in it, and the variation being tried. The terminal and the window share it.
+
+    A line is a list of boards: one before each move, and one after the last.
+    """
+
+    def __init__(self, record: Board, move: int | None = None) -> None:
+        self.record = record  # as it was read, with its players
+        self.game = [*record.turns(), record.copy()]
+        self.game[-1].pass_if_forced()
+        self.line = self.game  # the one that is shown
+        self.place = before_move(record, move).move_number() - 1 if move else len(self.game) - 1
+        self.fork: int | None = None  # the place where the variation leaves the game
+        self.is_closed = bool(move) or record.is_over()  # no move changes the game any more
+        self.review: Review | None = None
+        self._is_taken_back = False
+
+    @property
+    def board(self) -> Board:
+        return self.line[self.place]
+
+    def is_live(self) -> bool:
+        """Whether a move here goes on with the line, and does not begin a variation."""
+        at_end = self.place == len(self.line) - 1 or self._is_taken_back
+        return at_end and (self.fork is not None or not self.is_closed)
+
+    def go_to(self, place: int) -> None:
+        self.place = min(max(place, 0), len(self.line) - 1)
+        self._is_taken_back = False
+
+    def branch(self) -> None:
+        self.fork = self.place if self.fork is None else min(self.fork, self.place)
+        self.line = self.line[: self.place + 1]
+
+    def back(self) -> None:
+        if self.fork is None:
+            raise ReversiError("this is the game as played")
+        self.line, self.place, self.fork, self._is_taken_back = self.game, self.fork, None, False
+
+    def play(self, square: int) -> str:
+        """Returns the news of the move."""
+        board = self.board.copy()
+        news = play_and_announce(board, square)
+        if self.fork is not None or not self.is_live():
+            self.branch()
+        self.line[self.place + 1 :] = [board]
+        self.go_to(self.place + 1)
+        self.is_closed |= self.game[-1].is_over()
+        return news
+
+    def undo(self, color: str) -> None:
+        """To before the latest move of `color`. In an open game, another move then replaces it."""
+        earlier = [place for place in range(self.place) if self.line[place].turn == color]
+        if not earlier:
+            raise ReversiError("there is no move of yours to take back")
+        self.place, self._is_taken_back = earlier[-1], True
+
+    def redo(self, color: str) -> None:
+        if not (later := range(self.place + 1, len(self.line))):
+            raise ReversiError("there is no move to redo")
+        self.place = next((place for place in later if self.line[place].turn == color), later[-1])
+
+    def headed(self, board: Board, human: str | None, agent: Agent) -> Board:
+        """`board` under the record's names and date, or those of a new game if it has none."""
+        board = board.copy()
+        board.players, board.occasion = self.record.players, self.record.occasion
+        if human and not any(board.players + board.occasion):
+            board.players = ("Human", agent.name) if human == "black" else (agent.name, "Human")
+            board.occasion = "", time.strftime("%Y.%m.%d")
+        return board
 
 
 # ==================================================================================================
@@ -6225,7 +6272,7 @@ OTHER_FORMATS = {
     "JSON": rb'(?:\xef\xbb\xbf)?\s*[\[{][\s\[{]*"[^"\n]*"\s*[:,\]]',
     "XML or HTML": rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html)",
 }
-# A full-width square in Shift JIS, in EUC or GBK, and in Big5. A line of them would pass for a title.
+# A full-width square in Shift JIS, EUC or GBK, and Big5. A line of them would pass for a title.
 WIDE_SQUARE = (
     rb"(?:\x82[\x60-\x6f\x81-\x90]\x82[\x50-\x58]|\xa3[\xc1-\xd0\xe1-\xf0]\xa3[\xb1-\xb9]"
     rb"|\xa2[\xcf-\xde\xe9-\xf8]\xa2[\xb0-\xb8])"
@@ -6537,11 +6584,18 @@ def read_solved_positions(path: str) -> list[SolvedPosition]:
     return solved
 
 
+def date_parts(board: Board) -> list[str]:
+    """The year, month and day, as far as they are known."""
+    known = re.match(r"(\d{4})(?:[-./](\d\d)(?:[-./](\d\d))?)?(?!\d)", board.occasion[1])
+    return list(filter(None, known.groups())) if known else []
+
+
 def pgn_text(board: Board) -> str:
     """The seven standard tags. As in other Othello programs, the result is the discs."""
-    black, white = board.players
+    (black, white), (event, date) = board.players, board.occasion
+    date = ".".join(parts) if len(parts := date_parts(board)) == 3 else date or "????.??.??"
     result = "{}-{}".format(*club_score(board)) if board.is_over() else "*"
-    tags = {"Event": "?", "Site": "?", "Date": time.strftime("%Y.%m.%d"), "Round": "?"}
+    tags = {"Event": event or "?", "Site": "?", "Date": date, "Round": "?"}
     tags |= {"White": white or "?", "Black": black or "?", "Result": result}
     if board.origin() != Board():
         tags |= {"SetUp": "1", "FEN": board.origin().to_string()}
@@ -6554,19 +6608,55 @@ def pgn_text(board: Board) -> str:
 
 
 def ggf_text(board: Board) -> str:
-    black, white = (name.replace("]", ")") for name in board.players)
+    """GGF has no tag for the event, and no way to write a bracket in a name."""
+    black, white = (name.replace("[", "(").replace("]", ")") for name in board.players)
+    date = f"DT[{'.'.join(date_parts(board))}]".removesuffix("DT[]")
     start = board.origin().to_string().replace("X", "*")
     result = f"RE[{board.margin():+}]" if board.is_over() else ""
-    head = f"GM[Othello]PB[{black}]PW[{white}]TY[{board.size}]{result}BO[{board.size} {start}]"
+    head = f"GM[Othello]{date}PB[{black}]PW[{white}]TY[{board.size}]{result}"
     plies = board.colored_plies()
     moves = "".join(f"{color[0].upper()}[{board.name_of(square)}]" for color, square in plies)
-    return f"(;{head}{moves};)\n"
+    return f"(;{head}BO[{board.size} {start}]{moves};)\n"
+
+
+def sgf_text(board: Board) -> str:
+    """FF[4]. A point is two letters, column and row, and a forced pass is not written."""
+    points = [f"[{chr(97 + col)}{chr(97 + row)}]" for row, col in block_of(0, 0, *[board.size] * 2)]
+    margin, start = board.margin(), board.origin()
+    result = f"{'B' if margin > 0 else 'W'}+{abs(margin)}" if margin else "0"
+    values = *board.players, board.occasion[0], "-".join(date_parts(board))
+    tags = dict(zip(HEADING_TAGS, values, strict=True), RE=result if board.is_over() else "")
+    escaped = {tag: re.sub(r"([]\\])", r"\\\1", value) for tag, value in tags.items()}
+    head = "".join(f"{tag}[{value}]" for tag, value in escaped.items() if value.strip("?"))
+
+    for tag, mark in ("AB", "X"), ("AW", "O"):
+        discs = [
+            point for point, cell in zip(points, start.to_string(), strict=False) if cell == mark
+        ]
+        head += tag + "".join(discs) if discs else ""
+    plies = ((color, square) for color, square in board.colored_plies() if square != PASS)
+    moves = " ".join(f";{color[0].upper()}{points[square]}" for color, square in plies)
+    root = f"FF[4]GM[2]CA[UTF-8]SZ[{board.size}]{head}PL[{start.turn[0].upper()}]"
+    return f"(;{root}\n{textwrap.fill(moves, 79)})\n"
+
+
+WRITERS = {"PGN": pgn_text, "GGF": ggf_text, "SGF": sgf_text}
+
+
+def format_of(path: Path) -> str:
+    """By the suffix. Any other gets one transcript a line."""
+    return name if (name := path.suffix[1:].upper()) in WRITERS else "plain text"
 
 
 def games_bytes(path: Path, games: Iterable[Board]) -> bytes:
-    """PGN or GGF if the suffix says so, and otherwise one transcript a line."""
-    as_text = {".pgn": pgn_text, ".ggf": ggf_text}.get(path.suffix.lower(), typed_text)
-    return "".join(map(as_text, games)).encode()
+    return "".join(map(WRITERS.get(format_of(path), typed_text), games)).encode()
+
+
+def save_game(path: Path, game: Board) -> str:
+    """Returns the news of it."""
+    require_writable(path)
+    write_atomically(path, games_bytes(path, [game]))
+    return f"Saved {path} as {format_of(path)}."
 
 
 # ==================================================================================================
@@ -7051,11 +7141,15 @@ def bot_games(client: TableClient, agent: Agent, color: str) -> Iterator[Board]:
 # ==================================================================================================
 
 TERMINAL_HELP = """\
-  f5         play a square: column, then row (+ marks the legal ones, [ ] the last move)
-  undo       take back your last move
-  hint       ask a strong search what to play
-  save FILE  write the game; a name that ends in .pgn or .ggf picks that format
-  quit       stop, and print the moves"""
+  f5          play a square: column, then row (+ marks the legal ones, [ ] the last move)
+  undo, redo  go back to your last move, or forward to your next
+  back        leave a variation for the game as it was played
+  hint        score every legal move by a strong search
+  moves       list the moves so far
+  save FILE   write them; a name that ends in .pgn, .sgf or .ggf picks that format
+  resign      give the game up
+  new         start a new game
+  quit        stop, and print the moves"""
 
 
 def terminal_discs() -> dict[str | None, str]:
@@ -7087,47 +7181,53 @@ def terminal_board(board: Board) -> str:
 
 
 class TerminalGame:
-    def __init__(self, agent: Agent, helper: Callable[[], Agent], board: Board, human: str) -> None:
+    def __init__(self, study: Study, agent: Agent, options: AgentOptions, human: str) -> None:
+        self.study = study
         self.agent = agent
-        self.helper = helper  # gives hints; it is loaded only if one is asked for
-        self.board = board
         self.human = human
+        self._options = options  # for hints, whose network is loaded only if one is asked for
         self._saved: set[Path] = set()
-        name_players(board, human, agent.name)
+        self._given_up: Board | None = None  # where a side resigned
 
     def play(self) -> None:
-        sides = f"{self.human.title()} against {self.agent.name}"
-        print(f"You are {sides}. Type help for the commands.")
+        say(f"You are {self.human.title()} against {self.agent.name}. Type help for the commands.")
+        if self.study.record.must_pass() and self.study.is_live():
+            print(f"{self.study.record.turn.title()} must pass.")
+        # A program that plays through a pipe counts on the end of its game to end this too.
+        stays = self.study.is_closed or (sys.stdin and sys.stdin.isatty())
         try:
-            if self.board.pass_if_forced():
-                print(f"{other_color(self.board.turn).title()} must pass.")
-            while not self.board.is_over():
-                if self.board.turn != self.human:
-                    self._answer()
-                elif not self._ask():
+            while True:
+                board = self.study.board
+                if board.moves and board.turn != self.human and board is not self._given_up:
+                    self._answer(board)
+                    continue
+                print(f"\n{terminal_board(board)}")
+                if board.is_over():
+                    print(f"{result_text(board)}.")
+                has_ended = board.is_over() or board.turn != self.human
+                if (has_ended and not stays) or not self._ask(board):
                     return
-            print(f"\n{terminal_board(self.board)}\n{result_text(self.board)}.")
-        except ResignationError:
-            print(f"{other_color(self.human).title()} resigns.")
         finally:
-            print(transcript_line(self.board))
+            print(transcript_line(self.study.board))
 
-    def _answer(self) -> None:
+    def _answer(self, board: Board) -> None:
         sys.stdout.flush()
-        (opinion,) = self.agent.opinions([self.board])
-        estimate = self._estimate(self.agent, opinion)
-        print(play_and_announce(self.board, opinion.square) + estimate)
+        try:
+            (opinion,) = self.agent.opinions([board])
+        except ResignationError:
+            self._resign(board.turn)
+        else:
+            is_discreet = self.agent.name.startswith("level:")
+            estimate = "" if is_discreet else self.agent.estimate_text(opinion, board.turn)
+            print(self.study.play(opinion.square) + (estimate and f" Estimate: {estimate}."))
 
-    def _estimate(self, agent: Agent, opinion: Opinion) -> str:
-        text = agent.estimate_text(opinion, self.board.turn)
-        return f" Estimate: {text}." if text else ""
-
-    def _ask(self) -> bool:
+    def _ask(self, board: Board) -> bool:
         """Prompt until the board changes. Returns False if the person has left."""
-        print(f"\n{terminal_board(self.board)}")
-        before = len(self.board.plies)
-        while len(self.board.plies) == before:
-            print(f"Your move ({' '.join(self.board.legal_moves())}): ", end="", flush=True)
+        while self.study.board is board:
+            where = "" if self.study.fork is None else "Variation. "
+            moves = "" if board is self._given_up else " ".join(board.legal_moves())
+            prompt = f"Your move ({moves})" if moves else "Game over (undo, save, new, quit)"
+            print(f"{where}{prompt}: ", end="", flush=True)
             line = None
             try:
                 line = read_line(1000)
@@ -7138,37 +7238,59 @@ class TerminalGame:
                 return False
 
             try:
-                self._obey(line.strip())
+                self._obey(line.strip(), board)
             except ReversiError as error:  # even a full disk must not end the game
-                print(f"{error}. Try again, or type help.")
+                say(f"{error}. Try again, or type help.")
         return True
 
-    def _obey(self, line: str) -> None:
+    def _obey(self, line: str, board: Board) -> None:
         word, *rest = line.split(maxsplit=1) or ["help"]
         match plain(word):
             case "help" | "?":
                 print(TERMINAL_HELP)
             case "undo":
-                take_back(self.board, self.human)
-            case "hint":
-                (opinion,) = self.helper().opinions([self.board])
-                estimate = self._estimate(self.helper(), opinion)
-                print(f"Hint: {self.board.name_of(opinion.square)}.{estimate}")
+                self.study.undo(self.human)
+            case "redo":
+                self.study.redo(self.human)
+            case "back":
+                self.study.back()
+            case "moves":
+                moves = enumerate(re.findall(SQUARE, board.transcript()), 1)
+                print(textwrap.fill("  ".join(f"{n}.{move}" for n, move in moves) or "No moves."))
             case "save":
-                self._save("".join(rest).strip("'\""))
+                self._save("".join(rest).strip("'\""), board)
+            case "new":
+                print(transcript_line(board))
+                self.study = Study(Board(board.size))
+            case _ if board.is_over() or board is self._given_up:
+                raise ReversiError("the game is over")
+            case "resign":
+                self._resign(self.human)
+            case "hint":
+                self._hint(board)
             case _:
-                print(play_and_announce(self.board, self.board.parse("".join(line.split()))))
+                print(self.study.play(board.parse("".join(line.split()))))
 
-    def _save(self, name: str) -> None:
+    def _resign(self, color: str) -> None:
+        self._given_up = self.study.board
+        print(f"{color.title()} resigns. {other_color(color).title()} wins.")
+
+    def _hint(self, board: Board) -> None:
+        reviewer = default_reviewer(self._options)
+        best, *_ = ranking = reviewer.scores(board)
+        estimate = reviewer.agent.estimate_text(Opinion(PASS, best.score, best.exact), board.turn)
+        print(f"Hint: {best.move}. Estimate: {estimate}.")
+        for move, score, exact, _ in ranking:
+            print(f"  {move:4}{discs_text(score, exact, '+'):>5}")
+
+    def _save(self, name: str, board: Board) -> None:
         if not name or not name.isprintable():
             raise ReversiError("save needs a file name, such as: save game.pgn")
         path = Path(os.path.expanduser(name))
         if os.path.exists(path) and path not in self._saved:
             raise ReversiError(f"{path} exists already; choose another name")
-        require_writable(path)
-        write_atomically(path, games_bytes(path, [self.board]))
+        say(save_game(path, self.study.headed(board, self.human, self.agent)))
         self._saved.add(path)
-        print(f"Saved {path}.")
 
 
 # ==================================================================================================
@@ -7192,176 +7314,165 @@ def in_background(work: Callable[[], Any]) -> Future[Any]:
     return future
 
 
-class Cast(NamedTuple):
-    """Who else there is in the window. Each is loaded when it is first needed."""
-
-    level: Callable[[int], Agent]
-    helper: Callable[[], Agent]
-    reviewer: Callable[[], Reviewer]
-
-
 class WindowGame:
-    """The game behind the window, and then its review. Nothing here waits for a search."""
+    """Who moves in the study, and what is shown. One search runs at a time, and nothing waits."""
 
-    def __init__(self, agent: Agent, cast: Cast, board: Board, human: str | None) -> None:
+    def __init__(
+        self, study: Study, agent: Agent, options: AgentOptions, human: str | None
+    ) -> None:
+        self.study = study
         self.agent = agent
-        self.board = board
-        self.human = human
-        self.before = board.copy()  # what the animation starts from
+        self.human = human  # in the game
+        self.tries_as = human  # in a variation
+        self.switches = {"scores": False, "estimate": False, "both sides": False}
+        self.before = study.board  # what the animation starts from
         self.news = self.estimate = ""
-        self.shows_estimate = False
-        self.hint: int | None = None
-        self.review: Review | None = None
-        self.cursor = 0  # the position of the review that is shown
 
-        self._cast = cast
-        self._start = board.origin() if board.is_over() else board.copy()
+        self._options = options
         self._asks_color = human is None
         self._moved_at = -math.inf
-        self._wants_hint = False
-        self._version = 0  # changes with the board, which makes earlier answers stale
-        self._question: tuple[int, Agent, Future[Opinion]] | None = None
-        self._analysis: Future[None] | None = None
-        board.pass_if_forced()
-
-    def shown(self) -> Board:
-        return self.review.boards[self.cursor] if self.review else self.board
+        self._level: int | None = None  # chosen, but not yet loaded
+        self._scores: dict[str, list[RatedMove]] = {}  # by position, outside the review
+        self._answer: tuple[Board, Opinion] | None = None
+        self._search = in_background(lambda: None)
 
     def animation(self) -> float:
         """How far the latest flips have come, from 0 to 1."""
         return min(1.0, (time.monotonic() - self._moved_at) / FLIP_SECONDS)
 
+    def side(self) -> str | None:
+        return self.human if self.study.fork is None else self.tries_as
+
     def choosing_color(self) -> bool:
-        return self.human is None and not self.board.is_over()
+        return self.side() is None and not self.study.is_closed
 
-    def humans_turn(self) -> bool:
-        return self.board.turn == self.human and not self.board.is_over()
+    def agents_turn(self) -> bool:
+        board = self.study.board
+        is_theirs = self.side() not in (None, board.turn) and not self.switches["both sides"]
+        return bool(board.moves) and is_theirs and self.study.is_live()
 
-    def analysing(self) -> bool:
-        return self._analysis is not None and not self._analysis.done()
+    def scores(self) -> list[RatedMove]:
+        """Those of the board that is shown, as far as they are known."""
+        study = self.study
+        if study.review and study.fork is None:
+            return study.review.ranking(study.place)
+        return self._scores.get(study.board.to_string(), [])
 
     def status(self) -> str:
-        if self.board.is_over():
-            return result_text(self.board)
-        if self.human is None:
+        board = self.study.board
+        if board.is_over():
+            return result_text(board)
+        if self.choosing_color():
             return "Choose your colour"
-        return "Your move" if self.humans_turn() and not self._wants_hint else "Thinking..."
+        if self.agents_turn():
+            return "Thinking..."
+        is_yours = self.study.is_live() and board.turn == self.side()
+        return "Your move" if is_yours else f"Move {board.move_number()}, {board.turn.title()}"
 
     def click(self, square: int) -> None:
-        """In the review, a click on a legal square plays on from there, as the side to move."""
-        if not self.shown().moves >> square & 1:
-            return
-        if self.review:
-            self.play_on()
-        if self.humans_turn():
+        if self.study.board.moves >> square & 1 and not self.agents_turn():
+            self.tries_as = self.study.board.turn
             self._play(square)
 
     def play_on(self) -> None:
-        if self.review and not self.shown().is_over():
-            self.human = self.shown().turn
-            self._leave_for(self.shown().copy(), f"You play on as {self.human.title()}")
+        if self.study.board.moves and not self.study.is_live():
+            self.tries_as = self.study.board.turn
+            self.study.branch()
 
-    def restart(self) -> None:
-        self.human = None if self._asks_color else self.human
-        self._leave_for(self._start.copy(), "")
+    def switch(self, name: str) -> None:
+        self.switches[name] ^= True
+
+    def go_to(self, place: int) -> None:
+        self.study.go_to(place)
+        self._jumped()
+
+    def go_to_mistake(self, direction: int) -> None:
+        """The next or the previous of the worst moves, in the game as played."""
+        self.back()
+        here, review = self.study.place, self.study.review
+        ahead = [at for at in (review.worst() if review else []) if (at - here) * direction > 0]
+        self.go_to(min(ahead, key=lambda at: abs(at - here), default=here))
+        self.news = "" if ahead else "No further mistake is known."
+
+    def back(self) -> None:
+        if self.study.fork is not None:
+            self.study.back()
+            self._jumped()
 
     def undo(self) -> None:
-        if self.human:
-            with contextlib.suppress(ReversiError):
-                take_back(self.board, self.human)
-                self._changed("Move taken back")
-                self._moved_at, self.estimate = -math.inf, ""
+        latest = self.study.line[max(0, self.study.place - 1)].turn
+        with contextlib.suppress(ReversiError):
+            self.study.undo(latest if self.switches["both sides"] else self.side() or latest)
+            self._jumped()
 
-    def ask_hint(self) -> None:
-        self._wants_hint = self.humans_turn()
-
-    def toggle_estimate(self) -> None:
-        self.shows_estimate = not self.shows_estimate
+    def restart(self) -> None:
+        record, end = self.study.record, self.study.game[-1]
+        if end.move_number() > record.move_number():  # the game must not be lost
+            say(transcript_line(end))
+        self.study = Study(record.origin() if record.is_over() else record)
+        self.human = None if self._asks_color else self.human
+        self._jumped()
 
     def choose_level(self, level: int) -> None:
-        try:
-            agent = self._cast.level(level)
-        except ReversiError:
-            self.news = "The levels need a network; train one"
+        if self._options.networks.exists(self._options.size):
+            self._level = level
         else:
-            self.agent = agent
-            self._version += 1
-
-    def go_to(self, cursor: int) -> None:
-        if self.review:
-            self.cursor = self.review.wanted = min(max(cursor, 0), len(self.review.played))
-            self._moved_at, self.news = -math.inf, ""
+            self.news = "The levels need a network; train one"
 
     def save(self) -> None:
+        """The line that is shown, under a name that is free."""
         stem = time.strftime("reversi-%Y%m%d-%H%M")
         paths = (Path(f"{stem}-{n}.pgn" if n > 1 else f"{stem}.pgn") for n in itertools.count(1))
         path = next(path for path in paths if not os.path.lexists(path))
         try:
-            write_atomically(path, games_bytes(path, [self.board]))
-        except RunError as error:
+            self.news = save_game(
+                path, self.study.headed(self.study.line[-1], self.human, self.agent)
+            )
+        except ReversiError as error:
             self.news = str(error)
-        else:
-            self.news = f"Saved {path}"
-            print(f"Saved {path}.", flush=True)
+        say(self.news)
 
     def update(self) -> None:
-        """Start the review, use an answer that has come and still fits, or ask for the next."""
-        if self._analysis and self._analysis.done():
-            self._analysis.result()
-        if self.board.is_over():
-            if not self.review:
-                self._start_review()
-        elif self._question is None:
-            if self.human and (self._wants_hint or not self.humans_turn()):
-                agent = self._cast.helper() if self._wants_hint else self.agent
-                board = self.board.copy()
-                answer = in_background(lambda: agent.opinions([board])[0])
-                self._question = self._version, agent, answer
-        elif self._question[2].done() and self.animation() == 1:
-            (version, agent, answer), self._question = self._question, None
-            if version == self._version:
-                self._use(agent, answer.result())
+        """Once the latest search has ended, use its answer or start the most urgent one."""
+        if not self._search.done():
+            return
+        self._search.result()
+        study, board = self.study, self.study.board
+        if self._level:
+            self.agent = build_agent(f"level:{self._level}", self._options)
+            self._level = self._answer = None
+        if study.is_closed and not study.review:
+            study.review = Review(study.game[-1], default_reviewer(self._options))
 
-    def _use(self, agent: Agent, opinion: Opinion) -> None:
-        self.estimate = agent.estimate_text(opinion, self.board.turn)
-        if self._wants_hint:
-            self.hint, self._wants_hint = opinion.square, False
-            self.news = f"Hint: {self.board.name_of(opinion.square)}"
-        else:
-            self._play(opinion.square)
+        is_reviewed = study.review and study.fork is None
+        if self.agents_turn():
+            if not self._answer or self._answer[0] is not board:
+                self._search = in_background(lambda: self._think(board))
+            elif self.animation() == 1:
+                self._play(self._answer[1].square)
+                self.estimate = self.agent.estimate_text(self._answer[1], board.turn)
+        elif self.switches["scores"] and board.moves and not (is_reviewed or self.scores()):
+            self._search = in_background(lambda: self._score(board))
+        elif (review := study.review) and (at := review.next_position(study.place)) is not None:
+            self._search = in_background(lambda: review.look_at(at))
 
-    def _start_review(self) -> None:
-        review = self.review = Review(self.board, self._cast.reviewer())
-        self.cursor = len(review.played)
+    def is_searching(self) -> bool:
+        return not self._search.done()
 
-        def analyse() -> None:
-            for _ in review.steps():
-                if self.review is not review:
-                    return
+    def _think(self, board: Board) -> None:
+        self._answer = board, self.agent.opinions([board])[0]
 
-        self._analysis = in_background(analyse)
+    def _score(self, board: Board) -> None:
+        self._scores[board.to_string()] = default_reviewer(self._options).scores(board)
 
-    def _leave_for(self, board: Board, news: str) -> None:
-        if self.board.plies != self._start.plies:  # the game must not be lost
-            print(transcript_line(self.board), flush=True)
-        self.board, board.game = board, object()
-        board.pass_if_forced()
-        self._changed(news)
-        self._moved_at, self.estimate = -math.inf, ""
-
-    def _changed(self, news: str) -> None:
-        self._version += 1
-        self.news = news
-        self.hint = self.review = self._analysis = None
-        self._wants_hint = False
+    def _jumped(self) -> None:
+        self._moved_at, self.news, self.estimate = -math.inf, "", ""
 
     def _play(self, square: int) -> None:
-        board = self.board
-        self.before, self._moved_at = board.copy(), time.monotonic()
-        name_players(board, self.human or "black", self.agent.name)
+        self.before, self._moved_at = self.study.board, time.monotonic()
         # The agent moves again at once after the person's pass, which must stay readable.
-        passed = "You passed. " if board.plies[-1:] == [PASS] and board.turn != self.human else ""
-        self._changed(passed + play_and_announce(board, square))
+        passed = self.before.plies[-1:] == [PASS] and self.agents_turn()
+        self.news = ("You passed. " if passed else "") + self.study.play(square)
 
 
 class Canvas:
@@ -7413,11 +7524,15 @@ class Canvas:
 class Painter:
     """Draws a game or its review, and knows what lies under the mouse."""
 
-    BACKGROUND, CARD, FELT, GRID = "#1d2329", "#2e3842", "#217a4f", "#175c3a"
+    BACKGROUND, CARD, FELT, GRID = "#1d2329", "#2e3842", "#217a4f", "#1d3a33"
     TEXT, FAINT, ACCENT, MARK = "#eef1f4", "#97a3ae", "#ffc857", "#e4572e"
     DISCS: ClassVar = {"black": "#14161a", "white": "#f4f2ec"}
-    PLAY_KEYS = "H hint", "U take back", "E estimate", "S save", "R restart", "Esc quit"
-    REVIEW_KEYS = "Arrows step", "Enter play on", "S save", "R restart", "Esc quit"
+    VARIATION = "#2f6690"  # in place of the felt
+    KEYS = "H scores", "U take back", "B both sides", "E estimate", "S save", "R restart"
+    WALKING = (
+        "Arrows, Home, End: step      N, P: next, previous mistake      Enter: play on      "
+        "G: back to the game      Esc: quit"
+    )
     GRAPH = 62, 35.5, 26, 11  # x, y, width and height
 
     def __init__(self, canvas: Canvas, size: int) -> None:
@@ -7426,6 +7541,7 @@ class Painter:
         self._cell = 55 / size
         self._colors = {color: canvas.box(9 + 24 * i, 25, 21, 13) for i, color in enumerate(COLORS)}
         self._levels = {level: canvas.box(59.4 + 2.6 * level, 49.5, 2.4, 3) for level in LEVELS}
+        self._back = canvas.box(62, 31.5, 26, 3.4)
 
     def centre(self, square: int) -> tuple[float, float]:
         row, col = divmod(square, self.size)
@@ -7440,10 +7556,13 @@ class Painter:
         for level, box in self._levels.items():
             if box.collidepoint(pixel):
                 game.choose_level(level)
-        if game.review and self.canvas.box(*self.GRAPH).collidepoint(pixel):
+        if self._back.collidepoint(pixel):
+            game.back()
+        elif game.study.review and self.canvas.box(*self.GRAPH).collidepoint(pixel):
             left, _, width, _ = self.GRAPH
             across = (self.canvas.point(pixel)[0] - left) / width
-            game.go_to(round(across * len(game.review.played)))
+            game.back()
+            game.go_to(round(across * (len(game.study.game) - 1)))
         elif game.choosing_color():
             hit = (color for color, box in self._colors.items() if box.collidepoint(pixel))
             game.human = next(hit, None)
@@ -7452,26 +7571,26 @@ class Painter:
 
     def draw(self, game: WindowGame) -> None:
         self.canvas.screen.fill(self.BACKGROUND)
-        self._draw_grid()
+        study = game.study
+        self._draw_grid(self.FELT if study.fork is None else self.VARIATION)
         self._draw_discs(game)
-        if game.review:
-            self._draw_scores(game.review, game.cursor)
-            self._draw_verdict(game, game.review)
-            self._draw_swing(game.review, game.cursor)
-        elif game.choosing_color():
-            self._draw_choice(game.board)
-        elif game.humans_turn():
+        if game.choosing_color():
+            self._draw_choice(study.board)
+        elif not game.agents_turn():
             self._draw_moves(game)
+        if study.review:
+            self._draw_swing(study.review, study.place if study.fork is None else study.fork)
         self._draw_players(game)
         self._draw_panel(game)
+        self._draw_controls(game)
 
     def _disc(self, color: str, x: float, y: float, radius: float, squeeze: float = 1) -> None:
         self.canvas.circle("#00000050", x + radius / 16, y + radius / 10, radius, squeeze)
         self.canvas.circle(self.DISCS[color], x, y, radius, squeeze)
 
-    def _draw_grid(self) -> None:
+    def _draw_grid(self, felt: str) -> None:
         canvas = self.canvas
-        canvas.card(self.FELT, canvas.box(4, 4, 55, 55))
+        canvas.card(felt, canvas.box(4, 4, 55, 55))
         for line, name in enumerate(square_names(self.size)[: self.size]):
             edge, middle = 4 + line * self._cell, 4 + (line + 0.5) * self._cell
             canvas.text(name[0], middle, 2.3, 2.4, self.FAINT, "center")
@@ -7488,7 +7607,7 @@ class Painter:
             self.canvas.text(label, 19.5 + 24 * index, 35.2, 2.6, self.TEXT, "center")
 
     def _draw_discs(self, game: WindowGame) -> None:
-        board, progress = game.shown(), game.animation()
+        board, progress = game.study.board, game.animation()
         if game.choosing_color() and board == Board(self.size):
             return  # they would peep out between the buttons
         for square, name in enumerate(square_names(self.size)):
@@ -7501,59 +7620,62 @@ class Painter:
             self.canvas.circle(self.MARK, *self.centre(last), 0.09 * self._cell)
 
     def _draw_moves(self, game: WindowGame) -> None:
-        for square in squares_of(game.board.moves):
-            color, radius = (self.ACCENT, 0.22) if square == game.hint else ("#ffffff55", 0.11)
-            self.canvas.circle(color, *self.centre(square), radius * self._cell)
+        """A dot or a score on each legal move. The line's own next move has a frame."""
+        study, cell = game.study, self._cell
+        scores = game.scores() if game.switches["scores"] else []
+        for square in () if scores else squares_of(study.board.moves):
+            self.canvas.circle("#ffffff55", *self.centre(square), 0.11 * cell)
 
-    def _draw_scores(self, review: Review, cursor: int) -> None:
-        """Each legal move's score. The best is on gold, and the played one has a frame."""
-        board, cell = review.boards[cursor], self._cell
-        for place, (move, score, _, _) in enumerate(review.ranking(cursor)):
-            x, y = self.centre(board.square_of(move))
-            if place == 0:
-                self.canvas.circle(self.ACCENT, x, y, 0.36 * cell)
-            color = self.TEXT if place else self.BACKGROUND
-            text = f"{score:+}" if score else "0"
-            self.canvas.text(text, x, y + 0.1, 0.42 * cell, color, "center")
-        for move in review.played[cursor : cursor + 1]:
-            x, y = self.centre(board.square_of(move))
+        for move, score, exact, _ in scores:
+            x, y = self.centre(study.board.square_of(move))
+            color = self.ACCENT if score == scores[0].score else self.TEXT
+            if exact:  # on a plate, where an estimate has only a ~
+                self.canvas.card(
+                    color, self.canvas.box(x - 0.4 * cell, y - 0.25 * cell, 0.8 * cell, 0.5 * cell)
+                )
+            text = discs_text(score, exact, "+" if score else "")
+            self.canvas.text(
+                text, x, y + 0.1, 0.42 * cell, self.BACKGROUND if exact else color, "center"
+            )
+
+        for following in study.line[study.place + 1 :][:1]:
+            x, y = self.centre(following.last_square() or 0)
             frame = self.canvas.box(x - 0.47 * cell, y - 0.47 * cell, 0.96 * cell, 0.96 * cell)
             self.canvas.card(self.TEXT, frame, 3)
 
-    def _draw_verdict(self, game: WindowGame, review: Review) -> None:
-        move = review.moves().get(game.cursor)
-        if game.cursor == len(review.played):
-            text = "Press the left arrow to go back through the game."
-        elif move is None:
-            text = f"{game.shown().move_number()}. {review.played[game.cursor]}"
-        else:
-            text = f"{move.number}. {move.color.title()} played {move.move} (framed)"
-            lost = move.loss if move.exact else f"about {move.loss}"
-            blame = f" and lost {lost}. Best was {move.best} (gold)."
-            text += blame if move.loss else ", a best move."
-        self.canvas.text(game.news if "Saved" in game.news else text, 62, 28.5, 2.4, self.TEXT)
+    def _verdict(self, game: WindowGame) -> str:
+        study = game.study
+        move = study.review.moves().get(study.place) if study.review else None
+        if move is None or study.fork is not None:
+            return ""
+        text = f"{move.number}. {move.color.title()} played {move.move} (framed)"
+        lost = move.loss if move.exact else f"about {move.loss}"
+        best = f" Best was {move.best}." if game.switches["scores"] else " Click to try again."
+        return f"{text} and lost {lost}.{best}" if move.loss else f"{text}, a best move."
 
-    def _draw_swing(self, review: Review, cursor: int) -> None:
+    def _draw_swing(self, review: Review, place: int) -> None:
+        """A move stands at the place where it is played, with the lead that it left."""
         canvas, (left, top, width, height) = self.canvas, self.GRAPH
         canvas.card(self.CARD, canvas.box(*self.GRAPH))
-        leads = {at + 1: move.black_lead for at, move in review.moves().items()}
+        leads = {at: move.black_lead for at, move in review.moves().items()}
         reach = max(8, *map(abs, leads.values()), 0)
 
         def point(at: int, lead: float) -> tuple[float, float]:
             across = at / max(1, len(review.played))
-            return left + width * across, top + height * (0.5 - 0.45 * lead / reach)
+            return left + width * across, top + height * (0.5 - 0.42 * lead / reach)
 
         canvas.text(f"Black +{reach}", left + 0.6, top + 0.4, 1.9, self.FAINT)
         canvas.text(f"White +{reach}", left + 0.6, top + height - 1.7, 1.9, self.FAINT)
         canvas.line(self.BACKGROUND, point(0, 0), point(len(review.played), 0))
-        canvas.line(self.ACCENT, point(cursor, reach), point(cursor, -reach))
+        canvas.line(self.ACCENT, point(place, reach), point(place, -reach))
         if len(leads) > 1:
             canvas.line(self.TEXT, *itertools.starmap(point, leads.items()))
         for at in review.worst():
-            canvas.circle(self.MARK, *point(at + 1, leads.get(at + 1, 0)), 0.4)
+            canvas.circle(self.MARK, *point(at, leads.get(at, 0)), 0.4)
 
     def _draw_players(self, game: WindowGame) -> None:
-        canvas, board = self.canvas, game.shown()
+        canvas, study, board = self.canvas, game.study, game.study.board
+        names = study.headed(board, game.human, game.agent).players
         for index, (color, count) in enumerate(zip(COLORS, board.count(), strict=True)):
             top = 4 + 8 * index
             canvas.card(self.CARD, canvas.box(62, top, 26, 7))
@@ -7561,35 +7683,43 @@ class Painter:
                 canvas.card(self.ACCENT, canvas.box(62, top, 26, 7), 2)
             self._disc(color, 66, top + 3.5, 2.4)
 
-            player = game.board.players[index].strip("?") or color.title()
-            if game.human and not game.review:
-                player = "You" if color == game.human else game.agent.name
+            player = names[index].strip("?") or color.title()
+            if game.side() and (study.fork is not None or not study.is_closed):
+                is_yours = color == game.side() or game.switches["both sides"]
+                player = "You" if is_yours else game.agent.name
             canvas.text(player[:13], 70, top + 3.5, 2.6, self.TEXT, "midleft")
             canvas.text(str(count), 86.5, top + 3.7, 4.4, self.TEXT, "midright")
 
     def _draw_panel(self, game: WindowGame) -> None:
-        canvas = self.canvas
+        canvas, fork = self.canvas, game.study.fork
         headline, _, aside = game.status().removesuffix(")").partition(" (")
-        canvas.text(headline, 62, 21.3, 3.6, self.ACCENT)
-        canvas.text(aside, 62, 24.8, 2.3, self.ACCENT)
-        if game.analysing():
-            canvas.text("analysing...", 87.4, 45.6, 1.9, self.FAINT, "midright")
-        if not game.review:
-            canvas.text(game.news, 62, 28.5, 2.6, self.TEXT)
-            if game.shows_estimate:
-                canvas.text(f"Estimate: {game.estimate or 'none yet'}", 62, 36, 2.6, self.FAINT)
+        if game.switches["estimate"] and not aside:
+            aside = f"Estimate: {game.estimate or 'none yet'}"
+        canvas.text(headline, 62, 20.5, 3.6, self.ACCENT)
+        canvas.text(aside, 62, 23.7, 2.1, self.ACCENT)
+        canvas.text(game.news or self._verdict(game), 62, 26.2, 2.4, self.TEXT)
+        if fork is not None:
+            canvas.card(self.VARIATION, self._back)
+            label = f"Variation at move {fork + 1}: go back"
+            canvas.text(label, *canvas.point(self._back.center), 2.3, self.TEXT, "center")
+        if game.is_searching() and not game.agents_turn():
+            canvas.text("analysing...", 88, 48.2, 1.9, self.FAINT, "midright")
 
+    def _draw_controls(self, game: WindowGame) -> None:
+        canvas = self.canvas
         canvas.text("Level", 62, 47.5, 2.2, self.FAINT)
         for level, box in self._levels.items():
             chosen = game.agent.name == f"level:{level}"
             canvas.card(self.ACCENT if chosen else self.CARD, box)
             color = self.BACKGROUND if chosen else self.TEXT
             canvas.text(str(level), *canvas.point(box.center), 2.2, color, "center")
-        for index, entry in enumerate(self.REVIEW_KEYS if game.review else self.PLAY_KEYS):
-            key, action = entry.split(maxsplit=1)
-            x, y = 62 + 13.5 * (index % 2), 53.8 + 2.4 * (index // 2)
+        for index, (key, action) in enumerate(entry.split(maxsplit=1) for entry in self.KEYS):
+            x, y = 62 + 13.5 * (index % 2), 53.4 + 2.1 * (index // 2)
             canvas.text(key, x, y, 2.2, self.TEXT)
-            canvas.text(action, x + (6 if game.review else 3.6), y, 2.2, self.FAINT)
+            canvas.text(
+                action, x + 2.2, y, 2.2, self.ACCENT if game.switches.get(action) else self.FAINT
+            )
+        canvas.text(self.WALKING, 4, 60.7, 2, self.FAINT, "midleft")
 
 
 def open_display() -> Any:
@@ -7614,14 +7744,18 @@ def open_display() -> Any:
 def run_window(pygame: Any, game: WindowGame) -> None:
     pygame.display.set_caption("Reversi")
     screen = pygame.display.set_mode((900, 620), pygame.RESIZABLE)
-    painter, clock = Painter(Canvas(pygame, screen), game.board.size), pygame.time.Clock()
+    painter, clock = Painter(Canvas(pygame, screen), game.study.board.size), pygame.time.Clock()
     pygame.key.set_repeat(300, 80)
     held = None  # only the arrows repeat
     steps = {pygame.K_LEFT: -1, pygame.K_RIGHT: 1, pygame.K_HOME: -999, pygame.K_END: 999}
-    actions = {
-        pygame.K_h: game.ask_hint,
+    actions: dict[Any, Callable[[], None]] = {
+        pygame.K_h: lambda: game.switch("scores"),
+        pygame.K_e: lambda: game.switch("estimate"),
+        pygame.K_b: lambda: game.switch("both sides"),
+        pygame.K_n: lambda: game.go_to_mistake(1),
+        pygame.K_p: lambda: game.go_to_mistake(-1),
+        pygame.K_g: game.back,
         pygame.K_u: game.undo,
-        pygame.K_e: game.toggle_estimate,
         pygame.K_s: game.save,
         pygame.K_r: game.restart,
         pygame.K_RETURN: game.play_on,
@@ -7634,7 +7768,7 @@ def run_window(pygame: Any, game: WindowGame) -> None:
             if event.type == pygame.QUIT or key == pygame.K_ESCAPE:
                 return
             if key in steps:
-                game.go_to(game.cursor + steps[key])
+                game.go_to(game.study.place + steps[key])
             elif key in actions and key != held:
                 actions[key]()
             elif event.type == pygame.MOUSEBUTTONDOWN and event.button == pygame.BUTTON_LEFT:
@@ -7642,7 +7776,7 @@ def run_window(pygame: Any, game: WindowGame) -> None:
             held = None if event.type == pygame.KEYUP else key or held
 
         if (screen := pygame.display.get_surface()).get_size() != painter.canvas.shape:
-            painter = Painter(Canvas(pygame, screen), game.board.size)
+            painter = Painter(Canvas(pygame, screen), game.study.board.size)
         painter.draw(game)
         pygame.display.flip()
         clock.tick(60 if game.animation() < 1 else 20)
@@ -7928,12 +8062,8 @@ def report_losses(agent: Agent, losses: Sequence[float], as_json: bool) -> None:
         print(f"Best move       {rate:.1%}\nMean disc loss  {mean:.2f}")
 
 
-def discs_text(discs: int, exact: bool, sign: str = "") -> str:
-    return f"{'' if exact else '~'}{discs:{sign}}"
-
-
 def review_header(reviewer: Reviewer) -> str:
-    if not reviewer.early.first.counts_discs():
+    if not reviewer.agent.counts_discs():
         return (
             "This network learned only who wins, so its estimates, marked ~, are points for how "
             "sure it is.\nThey are not discs. The other figures are exact discs of final margin."
@@ -7950,7 +8080,8 @@ def total_losses(review: Review) -> dict[str, int]:
     return {color: sum(move.loss for move in moves if move.color == color) for color in COLORS}
 
 
-def review_lines(review: Review) -> Iterator[str]:
+def review_lines(review: Review, start: Sequence[object]) -> Iterator[str]:
+    """`start` are the flags that name the game to `play`."""
     moves = review.moves()
     yield "  No.  Side   Move  Best   Loss  Black's lead"
     for number, color, move, best, loss, exact, lead, _ in moves.values():
@@ -7973,6 +8104,8 @@ def review_lines(review: Review) -> Iterator[str]:
         yield f"\nMove {worst_move.number}, {side_to_move(board)} to play:\n{board}"
         lost = discs_text(worst_move.loss, worst_move.exact)
         yield f"Played {worst_move.move}, losing {lost}. Better: {' '.join(worst_move.line[:12])}"
+        again = shell_words("play", *start, "--move", worst_move.number)
+        yield printable(f"Try it again: {program()} {again}")
 
 
 def ranking_lines(
@@ -7988,8 +8121,8 @@ def ranking_lines(
     yield f"Best line: {' '.join(ranking[0].line[:12])}"
 
 
-def report_review(number: int, review: Review, as_json: bool) -> None:
-    game, agent = review.boards[-1], review.reviewer.early.first
+def report_review(number: int, review: Review, as_json: bool, start: Sequence[object]) -> None:
+    game, agent = review.boards[-1], review.reviewer.agent
     moves, ranking = review.moves(), review.ranking(len(review.played))
     policy = agent.trained.policy(game) if agent.trained else {}
     black, white = game.count()
@@ -8017,7 +8150,12 @@ def report_review(number: int, review: Review, as_json: bool) -> None:
         black_name, white_name = (name or "?" for name in game.players)
         named = black_name != "?" or white_name != "?"
         players = f"{black_name} (Black) against {white_name}. " if named else ""
-        print(f"\nGame {number}: {players}{result}.", *review_lines(review), sep="\n", flush=True)
+        print(
+            f"\nGame {number}: {players}{result}.",
+            *review_lines(review, start),
+            sep="\n",
+            flush=True,
+        )
     else:
         print(f"\nPosition {number}: {result}.", flush=True)
     if ranking:
@@ -8058,6 +8196,9 @@ def report_solution(
 
 Arguments: TypeAlias = argparse.Namespace
 Command: TypeAlias = Callable[[Arguments], None]
+
+GAME = Option(None, 1, MAX_FILE_GAMES, "take only the Nth game of the file")
+MOVE = Option(None, 1, 10**6, "start just before the Nth move, as analyze numbers them")
 
 
 class Parser(argparse.ArgumentParser):
@@ -8112,10 +8253,6 @@ def add_agent_flags(parser: Parser, default: str | None = "mcts") -> None:
     evaluator = "for minimax and alphabeta"
     parser.flag("--evaluator", evaluator, AgentOptions.evaluator, choices=EVALUATOR_WORDS)
     add_network_flags(parser)
-
-
-def add_game_flag(parser: Parser) -> None:
-    parser.number("game", Option(None, 1, MAX_FILE_GAMES, "take only the Nth game of the file"))
 
 
 def named_networks(args: Arguments) -> NetworkChoice:
@@ -8236,7 +8373,7 @@ def eval_flags(parser: Parser) -> None:
     theirs = "the opponent's network (default: the agent's)"
     parser.flag("--opponent-checkpoint", theirs, metavar="FILE")
     add_match_flags(parser)
-    parser.flag("--save-games", "write the games: .pgn, .ggf, or else transcripts", metavar="FILE")
+    parser.flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts", metavar="FILE")
     parser.flag("--positions", "score the agent on an OBF file, with no match", metavar="FILE")
 
 
@@ -8279,6 +8416,8 @@ def save_and_report(match: Match, archive: Path | None, args: Arguments) -> None
             with stop_requests():  # a closing terminal may signal twice
                 boards = (game.board for game in match.games)
                 write_keeping_old(archive, games_bytes(archive, boards))
+            with contextlib.suppress(OSError):
+                notice(f"Saved {archive} as {format_of(archive)}.")
     finally:
         report_match(match, args.games, args.json)
 
@@ -8407,18 +8546,19 @@ def play_flags(parser: Parser) -> None:
     parser.number("level", LEVEL)
     parser.number("seed", SEED)
     parser.flag("--start", "go on from a game or position, as analyze reads them", metavar="INPUT")
-    add_game_flag(parser)
+    parser.number("game", GAME)
+    parser.number("move", MOVE)
     order = parser.add_mutually_exclusive_group()
     for name, color in ("--human-first", "black"), ("--agent-first", "white"):
         text = f"you play {color.title()}"
         order.add_argument(name, dest="human", action="store_const", const=color, help=text)
 
 
-def game_to_play(args: Arguments) -> tuple[Board, Agent, AgentOptions]:
+def game_to_play(args: Arguments) -> tuple[Study, Agent, AgentOptions]:
     if args.level and args.agent:
         raise ReversiError("--level names the agent; drop it or --agent")
-    if args.game and not args.start:
-        raise ReversiError("--game picks a game of --start; give that too")
+    if (args.game or args.move) and not args.start:
+        raise ReversiError("--game and --move pick from --start; give that too")
     networks = named_networks(args)
     board = Board(networks.size(args.board_size))
     if args.start:
@@ -8428,10 +8568,10 @@ def game_to_play(args: Arguments) -> tuple[Board, Agent, AgentOptions]:
             raise ReversiError(f"{args.start} has {games}; pick one with --game N")
 
     options = agent_options(args, networks, one_size(args, [board]))
-    if board.is_over() and not args.agent and not networks.exists(board.size):
-        return board, AlphaBetaAgent(DEFAULT_DEPTH, mobility_and_corners), options
-    spec = f"level:{args.level}" if args.level else args.agent or "mcts"
-    return board, build_agent(spec, options), options
+    study = Study(board, args.move)
+    needs_none = study.is_closed and not networks.exists(board.size)  # a game can still be studied
+    spec = f"level:{args.level}" if args.level else args.agent
+    return study, build_agent(spec or ("alphabeta" if needs_none else "mcts"), options), options
 
 
 def play_command(args: Arguments) -> None:
@@ -8440,41 +8580,35 @@ def play_command(args: Arguments) -> None:
     example: play --human-first --level 3
     With --start, you have the side to move unless a flag gives your colour.
     """
-    board, agent, options = game_to_play(args)
+    study, agent, options = game_to_play(args)
     with contextlib.closing(agent):
         if not args.agent and not args.level:
             notice(f"For another strength, add --level N, from 1 (easy) to {len(LEVELS)}.")
-        mover = other_color(board.turn) if board.must_pass() else board.turn
-        human = args.human or (mover if args.start else "white")
-        TerminalGame(agent, functools.cache(lambda: hint_agent(options)), board, human).play()
+        human = args.human or (study.board.turn if args.start else "white")
+        TerminalGame(study, agent, options, human).play()
 
 
 def gui_command(args: Arguments) -> None:
     """Play in a window, and review the game (needs pygame-ce). It asks for your colour.
 
     example: gui --level 5
-    A finished game as --start opens in the review.
+    A finished game as --start, or any with --move, opens with its review.
     """
     pygame = open_display()
-    board, agent, options = game_to_play(args)
-    cast = Cast(
-        level=lambda level: build_agent(f"level:{level}", options),
-        helper=lambda: hint_agent(options),
-        reviewer=lambda: default_reviewer(strong_player(options, REVIEW_EXPANSIONS), 12),
-    )
-    game = WindowGame(agent, cast, board, args.human)
+    study, agent, options = game_to_play(args)
+    game = WindowGame(study, agent, options, args.human)
     try:
         run_window(pygame, game)
     finally:
         agent.close()
         pygame.quit()
-        print(transcript_line(game.board))
+        print(transcript_line(game.study.game[-1]))
 
 
 def add_input_flags(parser: Parser) -> None:
     text = "a file, - for standard input, a transcript, a board string, or 'start'"
     parser.add_argument("input", metavar="INPUT", help=text)
-    add_game_flag(parser)
+    parser.number("game", GAME)
     parser.switch("--json", "print one line of JSON for each game or position")
 
 
@@ -8482,6 +8616,19 @@ def analyze_flags(parser: Parser) -> None:
     add_input_flags(parser)
     parser.flag("--plot", "draw the game's swing (needs matplotlib)", metavar="FILE")
     add_agent_flags(parser, default="bestfirst")
+
+
+def start_words(args: Arguments, game: Board, number: int | None) -> list[object]:
+    """The flags by which `play` opens a game that `analyze` has read."""
+    is_file = os.path.isfile(args.input) and args.input.isprintable()
+    source = args.input if is_file else typed_text(game).strip()
+    flags = {
+        "--start": os.path.join(os.curdir, source) if is_file and source[0] == "-" else source,
+        "--game": number if is_file else None,
+        "--board-size": None if game.size == BOARD_SIZE.default else game.size,
+        "--checkpoint": args.checkpoint,
+    }
+    return [word for flag, value in flags.items() if value for word in (flag, value)]
 
 
 def analyze_command(args: Arguments) -> None:
@@ -8501,18 +8648,24 @@ def analyze_command(args: Arguments) -> None:
     with contextlib.ExitStack() as stack:
         plot = output_path(args.plot, args.input) if args.plot else None
         axes = stack.enter_context(figure_for(plot)) if plot else None
-        reviewer = build_reviewer("alphabeta:1" if needs_no_agent else args.agent, options)
-        stack.callback(reviewer.early.first.close)
+        agent = build_player("alphabeta:1" if needs_no_agent else args.agent, options)
+        stack.callback(agent.close)
+        is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
+        reviewer = Reviewer(
+            agent, args.exact_empties, TUNED_EFFORTS if is_default else PLAIN_EFFORTS
+        )
         bar = stack.enter_context(progress_bar(sum(g.move_number() for g in games), "position"))
         for number, game in enumerate(games, args.game or 1):
             review = Review(game, reviewer)
-            for step, _ in enumerate(review.steps()):
+            for step, at in enumerate(iter(review.next_position, None)):
+                review.look_at(at)
                 bar.update(step < game.move_number())  # the second looks come on top
             bar.clear()
 
             if game is games[0] and not args.json:
                 print(review_header(reviewer))
-            report_review(number, review, args.json)
+            start = start_words(args, game, number if len(games) > 1 else args.game)
+            report_review(number, review, args.json, start)
             if axes is not None:
                 draw_swing(axes, list(review.moves().values()), number)
     if plot:
@@ -8521,6 +8674,7 @@ def analyze_command(args: Arguments) -> None:
 
 def solve_flags(parser: Parser) -> None:
     add_input_flags(parser)
+    parser.number("move", MOVE)
     parser.number("depth", DEPTH)
     evaluator = "rates positions at that depth"
     parser.flag("--evaluator", evaluator, AgentOptions.evaluator, choices=EVALUATOR_WORDS)
@@ -8538,7 +8692,8 @@ def solve_command(args: Arguments) -> None:
         raise ReversiError("--tree draws text; use it without --json")
     networks = named_networks(args)
     size = networks.size(args.board_size)
-    boards = input_games(args.input, size, args.game)
+    games = input_games(args.input, size, args.game)
+    boards = [before_move(game, args.move) if args.move else game for game in games]
     if args.board_size or args.evaluator == "network":
         size = one_size(args, boards)
     options = agent_options(args, networks, size)
