@@ -47,7 +47,6 @@ import functools
 import http.client
 import http.server
 import importlib
-import inspect
 import io
 import ipaddress
 import itertools
@@ -58,7 +57,6 @@ import operator
 import os
 import queue
 import re
-import secrets
 import shlex
 import shutil
 import signal
@@ -137,6 +135,12 @@ def shared_map(
     for item, offer in zip(items[1:], reversed(offers), strict=True):
         results.append(work(item) if offer.cancel() else offer.result())
     return results
+
+
+def result_of(future: Future[Any]) -> Any:
+    while not future.done():
+        wait([future], 0.25)  # on Windows, Ctrl-C is heard only between waits
+    return future.result()
 
 
 def diverged(symptom: str) -> RunError:
@@ -2020,10 +2024,8 @@ def training_loop(run: Run, supervisor: Supervisor, workers: Executor) -> None:
 
         playing = workers.submit(run.play, actor, supervisor.games_wanted())
         learning = workers.submit(run.learn)
-        while wait([playing, learning], 0.5).not_done:  # on Windows, Ctrl-C ends no wait
-            pass
-        losses = learning.result()
-        run.pending, games_ended = playing.result()
+        losses = result_of(learning)
+        run.pending, games_ended = result_of(playing)
 
         supervisor.average(run.network, before=actor)
         supervisor.report(games_ended, losses)
@@ -2134,7 +2136,7 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
 
 def new_identity() -> str:
     """A name that nothing else has."""
-    return secrets.token_hex(6)
+    return os.urandom(6).hex()
 
 
 def require_writable(path: Path) -> None:
@@ -2413,7 +2415,6 @@ class Board:
         self.plies: list[int] = []  # squares and passes
         self.players = ("", "")  # Black and White
         self.occasion = ("", "")  # the event and the date
-        self.game: object = object()  # shared by copies, so that an agent can tell a new game
         self._past: list[tuple[int, int]] = []  # the latest positions; rebuilt when it runs out
 
     @classmethod
@@ -2730,6 +2731,11 @@ def play_and_announce(board: Board, square: int) -> str:
     if board.pass_if_forced():
         news += f" {other_color(board.turn).title()} must pass."
     return news
+
+
+def name_players(board: Board, black: str, white: str) -> None:
+    """For a game that is played here and now."""
+    board.players, board.occasion = (black, white), ("", time.strftime("%Y.%m.%d"))
 
 
 def typed_text(board: Board) -> str:
@@ -3135,14 +3141,11 @@ def checkpoint_content(data: bytes) -> dict[str, Any]:
     return upgraded(content)
 
 
-def stored_settings(content: Mapping[str, Any]) -> Settings:
-    stored = content["settings"]
-    unknown = [name for name in stored if name not in (*setting_names(), "warm_start", "layout")]
-    for name, known in ("algo", LEARNERS), ("network", [*TRUNKS, OUTSIDE]):
-        if stored[name] not in known:
-            unknown.insert(0, f"{name} {stored[name]}")
-    if unknown:
-        raise ReversiError(f"its setting {quoted(unknown[0])} needs a newer reversi_rl")
+def stored_settings(stored: Mapping[str, Any]) -> Settings:
+    known = [*setting_names(), "warm_start", "layout", *LEARNERS, *TRUNKS, OUTSIDE]
+    for name in stored["algo"], stored["network"], *stored:
+        if name not in known:
+            raise ReversiError(f"its setting {quoted(name)} needs a newer reversi_rl")
     return settings_from(stored)
 
 
@@ -3151,7 +3154,7 @@ def checkpoint_from(
 ) -> TrainedNetwork:
     with reading_checkpoint(name, way_out):
         content = checkpoint_content(data)
-        settings = stored_settings(content)
+        settings = stored_settings(content["settings"])
     with reading_checkpoint(name, "", damage=ReversiError):  # a module's own errors pass
         network = new_network(settings, module)
 
@@ -3428,6 +3431,11 @@ def with_arrays(content: Any, rules: Rules) -> Any:
     return {key: with_arrays(value, rules) for key, value in content.items()}
 
 
+def network_of(run: Run, identity: str | None = None) -> TrainedNetwork:
+    age = run.progress.episodes, run.progress.seconds
+    return TrainedNetwork(run.settings, run.network, *age, run=identity)
+
+
 def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
     """The run as plain data. `playing` is the network that the file plays by, if not the run's."""
     progress, learner, rules = run.progress, run.learner, run.network.rules
@@ -3444,8 +3452,7 @@ def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
         "random": [rng.bit_generator.state for rng in (run.play_rng, learner.rng)],
         "weights": dict(run.network.state_dict()) if playing else None,
     }
-    model = playing or run.network
-    return TrainedNetwork(run.settings, model, progress.episodes, progress.seconds, training)
+    return dataclasses.replace(network_of(run), model=playing or run.network, training=training)
 
 
 def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
@@ -3707,12 +3714,10 @@ class RunFiles:
         return last.model
 
     def save_snapshot(self, run: Run) -> None:
-        age = run.progress.episodes, run.progress.seconds
         path = self.snapshots / f"{run.progress.episodes:09}.pt"
         if not path.exists():  # as where a further budget begins
             require_writable(path)
-            trained = TrainedNetwork(run.settings, run.network, *age, run=self.identity)
-            data = small_checkpoint_bytes(trained)
+            data = small_checkpoint_bytes(network_of(run, self.identity))
             write_atomically(path, data, like=self.checkpoint, run=self.identity)
 
     def close(self) -> None:
@@ -4322,34 +4327,6 @@ class BatchMinimaxAgent(Agent):
         return list(map(Opinion, squares.tolist()))
 
 
-class EndgameAgent(Agent):
-    """Plays as another agent until few squares are empty, and perfectly from there."""
-
-    def __init__(self, agent: Agent, empties: int, seconds: float | None = None) -> None:
-        self._agent = agent
-        self._empties = empties
-        self._seconds = seconds
-        self.name = agent.name
-        self.size = agent.size
-        self.side_by_side = agent.side_by_side
-        self.trained = agent.trained
-
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        is_early = [board.empties() > self._empties for board in boards]
-        early = iter(self._agent.opinions(list(itertools.compress(boards, is_early))))
-        pairs = zip(boards, is_early, strict=True)
-        return [next(early) if searched else self._solve(board) for board, searched in pairs]
-
-    def _solve(self, board: Board) -> Opinion:
-        """On a clock the solver gets half of the time, and then gives way to the search."""
-        if solution := solve_in_time(board, (self._seconds or math.inf) / 2):
-            return Opinion(*solution)
-        return self._agent.with_effort(0.5).opinions([board])[0]
-
-    def close(self) -> None:
-        self._agent.close()
-
-
 # ==================================================================================================
 # Network agents
 # ==================================================================================================
@@ -4386,15 +4363,25 @@ class PolicyAgent(NetworkAgent):
 
 
 class SearchingAgent(NetworkAgent):
-    """Searches `count` simulations or expansions for each board, or else for `seconds` in all."""
+    """Searches `count` simulations or expansions for each board, or else for `seconds` in all.
+
+    From `exact_empties` on, the solver plays instead.
+    """
 
     WORD: ClassVar[str]
     MOST_NODES: ClassVar[int]
 
-    def __init__(self, trained: TrainedNetwork, count: int, seconds: float | None = None) -> None:
+    def __init__(
+        self,
+        trained: TrainedNetwork,
+        count: int,
+        seconds: float | None = None,
+        exact_empties: int = 0,
+    ) -> None:
         super().__init__(trained)
         self.count = MAX_SIMULATIONS if seconds else count
         self.seconds = seconds
+        self.exact_empties = exact_empties
         self.side_by_side = 1 if seconds else 64
         self.name = f"{self.WORD} ({seconds:g} s a move)" if seconds else f"{self.WORD}:{count}"
 
@@ -4402,12 +4389,20 @@ class SearchingAgent(NetworkAgent):
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]: ...
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        if self.seconds:
-            return self.search(boards, time.monotonic() + self.seconds)
+        """On a clock the solver gets half of the time, and then gives way to the search."""
+        seconds = self.seconds or math.inf
+        deadline = time.monotonic() + seconds
+        solved = [
+            solve_in_time(board, seconds / 2) if board.empties() <= self.exact_empties else None
+            for board in boards
+        ]
+        rest = [board for board, solution in zip(boards, solved, strict=True) if not solution]
+
         nodes_each = (self.count + 1) * self.network.rules.squares // 4
-        at_once = min(1024, max(1, self.MOST_NODES // nodes_each))
-        parts = (boards[first : first + at_once] for first in range(0, len(boards), at_once))
-        return [opinion for part in parts for opinion in self.search(part, math.inf)]
+        at_once = 1024 if self.seconds else min(1024, max(1, self.MOST_NODES // nodes_each))
+        parts = (rest[first : first + at_once] for first in range(0, len(rest), at_once))
+        searched = (opinion for part in parts for opinion in self.search(part, deadline))
+        return [Opinion(*solution) if solution else next(searched) for solution in solved]
 
     def with_effort(self, factor: float) -> Agent:
         agent = copy.copy(self)
@@ -4452,9 +4447,9 @@ class LevelAgent(BestFirstAgent):
     """A sparring partner. Like a person, it errs often by a little, and seldom by a lot."""
 
     def __init__(self, trained: TrainedNetwork, level: int, seed: int | None) -> None:
-        super().__init__(trained, LEVELS[level].expansions)
+        expansions, self._temperature, exact_empties = LEVELS[level]
+        super().__init__(trained, expansions, None, exact_empties)
         self.name = f"level:{level}"
-        self._temperature = LEVELS[level].temperature
         self._rng = np.random.default_rng(seed)
 
     def verdicts(self, tree: BestFirst) -> list[Opinion]:
@@ -4478,7 +4473,7 @@ class PlayingMcts(Mcts):
         return self.PRIOR_POWER * np.minimum(1, positions.empties() / self.TACTICAL_EMPTIES)
 
     def grow(self, simulations: int, most_at_once: int, deadline: float = math.inf) -> None:
-        goal = self.nodes.visits[self.roots].astype(int) + simulations
+        goal = 1 + simulations  # a root starts with one visit
         while (left := goal - self.nodes.visits[self.roots].astype(int)).any():
             # A young tree changes with every visit, so only an older one can take many at once.
             allowed = np.clip((goal - left) // 3, min(4, most_at_once), most_at_once)
@@ -4633,7 +4628,6 @@ class GtpAgent(Agent):
         self._engine, self.size = EngineProcess(command, timeout), size
         self.name = f"gtp:{self._engine.command}"
         self._known: list[tuple[str, int]] = []  # the moves on the engine's board
-        self._game: object = None
         try:
             self._engine.ask(f"boardsize {size}")
             self._engine.ask("clear_board")
@@ -4648,14 +4642,12 @@ class GtpAgent(Agent):
         if board.origin() != Board(board.size):
             raise ReversiError("a GTP engine needs a game's moves; it cannot start from a position")
         moves = [(color, square) for color, square in board.colored_plies() if square != PASS]
-        is_new_game = self._game not in (None, board.game)
-        if is_new_game or moves[: len(self._known)] != self._known:
+        if moves[: len(self._known)] != self._known:
             self._engine.ask("clear_board")
             self._known = []
-        self._game = board.game
         for color, square in moves[len(self._known) :]:
             self._engine.ask(f"play {color} {board.name_of(square)}")
-        self._known = moves
+        self._known = [("", PASS)]  # no game starts so: unless it moves, its board is cleared next
 
         reply = self._engine.ask(f"genmove {board.turn}")
         if reply.lower() == "resign":
@@ -4743,9 +4735,9 @@ def split_agent_word(spec: str) -> tuple[str, str]:
     return kind if is_word else "", detail
 
 
-def build_player(spec: str, options: AgentOptions) -> Agent:
-    """The agent for a word, without the solver that some have for the endgame."""
+def build_agent(spec: str, options: AgentOptions) -> Agent:
     kind, detail = split_agent_word(spec)
+    network = functools.partial(options.networks.get, options.size)
     agent: Agent
     match kind:
         case "gtp":
@@ -4760,30 +4752,20 @@ def build_player(spec: str, options: AgentOptions) -> Agent:
             require_feasible(Board(options.size), depth, prune, 10**7, "give a lower depth")
             agent = AlphaBetaAgent(depth, build_evaluator(options), prune)
             if options.evaluator == "network":
-                agent.trained, agent.size = options.networks.get(options.size), options.size
+                agent.trained, agent.size = network(), options.size
         case "policy":
-            agent = PolicyAgent(options.networks.get(options.size))
+            agent = PolicyAgent(network())
         case "mcts" | "bestfirst":
             count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
             checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
             seconds = None if detail else options.move_time
-            agent = SEARCHES[kind](options.networks.get(options.size), count, seconds)
+            agent = SEARCHES[kind](network(), count, seconds, options.exact_empties)
         case "level":
             level = checked_number("the level", int(detail), LEVEL)
-            trained = options.networks.get(options.size, shipped_first=True)
-            agent = LevelAgent(trained, level, options.seed)
+            agent = LevelAgent(network(shipped_first=True), level, options.seed)
         case _:
             raise ReversiError(f"{quoted(spec)} is not an agent; choose from {AGENT_WORDS}")
     agent.threads = options.threads
-    return agent
-
-
-def build_agent(spec: str, options: AgentOptions) -> Agent:
-    agent = build_player(spec, options)
-    if isinstance(agent, LevelAgent):
-        return EndgameAgent(agent, LEVELS[int(split_agent_word(spec)[1])].exact_empties)
-    if isinstance(agent, SearchingAgent):
-        return EndgameAgent(agent, options.exact_empties, agent.seconds)
     return agent
 
 
@@ -4935,21 +4917,21 @@ class Match:
         )
 
     def play(self, games: int, on_move: Callable[[float], object] = lambda _: None) -> MatchResult:
-        """`on_move` gets the number of games played so far, with fractions for running ones."""
+        """`on_move` gets how much was just played, in games and their fractions."""
+        shown = 0.0
         at_once = min(agent.side_by_side for agent in self.agents)
         while (left := games - len(self.games)) > 0:
             # Games go in whole waves, so that a short match is not biased towards short games.
             wave = list(itertools.islice(self._starts, min(left, at_once)))
             for game in wave:
                 names = [agent.name for agent in self.agents]
-                black, white = names if game.color == "black" else reversed(names)
-                game.board.players, game.board.game = (black, white), object()
-                game.board.occasion = "", time.strftime("%Y.%m.%d")
+                name_players(game.board, *(names if game.color == "black" else names[::-1]))
             try:
                 while running := [game for game in wave if game.margin is None]:
                     self._take_turns(running)
                     filled = (1 - game.board.empties() / game.board.rules.squares for game in wave)
-                    on_move(len(self.games) + sum(filled))
+                    earlier, shown = shown, len(self.games) + sum(filled)
+                    on_move(shown - earlier)
             finally:
                 self.games += [game for game in wave if game.margin is not None]
         return self.result()
@@ -5182,7 +5164,7 @@ class Review:
         self._second_looks: set[int] = set()
 
     def next_position(self, wanted: int | None = None) -> int | None:
-        """Each position gets a look, the `wanted` one first. The likeliest mistakes get a second."""
+        """Each gets a look, the `wanted` one first. Then the likeliest mistakes get a second."""
         if unrated := [at for at in range(len(self.boards)) if at not in self._ratings]:
             return wanted if wanted in unrated else unrated[-1]
         if self.reviewer.efforts == TUNED_EFFORTS and not self._is_sure(len(self.played)):
@@ -5368,13 +5350,15 @@ class Study:
             raise ReversiError("there is no move to redo")
         self.place = next((place for place in later if self.line[place].turn == color), later[-1])
 
+    def begin_review(self, options: AgentOptions) -> None:
+        self.review = Review(self.game[-1], default_reviewer(options))
+
     def headed(self, board: Board, human: str | None, agent: Agent) -> Board:
         """`board` under the record's names and date, or those of a new game if it has none."""
         board = board.copy()
         board.players, board.occasion = self.record.players, self.record.occasion
         if human and not any(board.players + board.occasion):
-            board.players = ("Human", agent.name) if human == "black" else (agent.name, "Human")
-            board.occasion = "", time.strftime("%Y.%m.%d")
+            name_players(board, *("Human" if color == human else agent.name for color in COLORS))
         return board
 
 
@@ -5421,7 +5405,7 @@ class Examiner:
     def examine(self, on_move: Callable[[float], object]) -> Metrics:
         """Play a match, and return its part of a line of metrics."""
         run, began = self._run, time.monotonic()
-        agent = PolicyAgent(TrainedNetwork(run.settings, run.network))
+        agent = PolicyAgent(network_of(run))
         match = Match(agent, self._opponent, random_openings(run.settings.board_size, 0), 0)
         result = match.play(self._games, on_move)
         self._match_seconds.append(time.monotonic() - began + 1e-6)
@@ -5454,7 +5438,6 @@ class Trainer:
         self._ranks = ranks
         self._leads = ranks.rank == 0
         self._files = files
-        self.identity = files.identity if files else None
         self._examiner = examiner
         self._on_metrics = on_metrics
         self._began = copy.copy(run.progress)
@@ -5531,7 +5514,7 @@ class Trainer:
             files.save_snapshot(self.run)
             progress.snapshots_kept += 1
         if self._examiner.due():
-            with contextlib.suppress(MatchInterruptedError):  # the next report stops all ranks
+            with contextlib.suppress(InterruptedError):  # the next report stops all ranks
                 self._examine()
         if files:
             files.save_if_due(self.run)
@@ -5543,7 +5526,7 @@ class Trainer:
                 self._files.save_snapshot(self.run)
         try:
             self._examine()
-        except MatchInterruptedError:
+        except InterruptedError:
             raise KeyboardInterrupt from None
         self.run.progress.finished = True
         if self._files:
@@ -5556,7 +5539,7 @@ class Trainer:
 
         def heed_stop(games_played: float) -> None:
             if interruptible and self._stop.is_set():
-                raise MatchInterruptedError
+                raise InterruptedError  # the match is played again on continuing
 
         # Every rule's options are there, so that all runs' lines have the same keys.
         unused = {
@@ -5565,7 +5548,7 @@ class Trainer:
         budget = [progress.budget_minutes, progress.budget_episodes]
         self._latest = {
             "episodes": progress.episodes,
-            "run": self.identity,
+            "run": self._files and self._files.identity,
             "seconds": round(progress.seconds, 2),
             **self._examiner.examine(heed_stop),
             **{name: round(loss, 5) for name, loss in self._losses.items()},
@@ -5594,17 +5577,13 @@ class Trainer:
         return ", ".join(parts)
 
 
-class MatchInterruptedError(Exception):
-    """An evaluation gave way to a request to stop. It is played again on continuing."""
-
-
 class GameLearner(Agent):
     """Learns from games played elsewhere, one at a time. As an agent it explores as in training."""
 
     name = "the learner"
 
     def __init__(self, run: Run, files: RunFiles, color: str) -> None:
-        self.trained = TrainedNetwork(run.settings, run.network)
+        self.trained = network_of(run)
         self.is_whole = True  # false during an update, and after one that failed
         self._run = run
         self._files = files
@@ -5713,8 +5692,7 @@ def train(
         workers = stack.enter_context(worker_threads(2 if overlap else 1, threads_each))
         examiner = Examiner(run, limits.get("eval_every"), limits.get("eval_games"))
         Trainer(run, ranks, files, examiner, on_metrics).train(workers)
-    age = run.progress.episodes, run.progress.seconds
-    return TrainedNetwork(run.settings, run.network, *age, run=files.identity if files else None)
+    return network_of(run, files.identity if files else None)
 
 
 def require_trainable(module: nn.Module) -> None:
@@ -6251,14 +6229,13 @@ PGN_TOKEN = re.compile(
 PGN_VARIANTS = ("", "othello", "reversi", "standard", "from position", "xot")
 START_TAGS = ("fen", "position", "startposition", "initialposition", "start", "setup")
 GAME_TREE_START = re.compile(r"\(\s*+;\s*+[A-Z][A-Za-z]{0,20}\s*+\[")
-GGF_TOKEN = re.compile(r"\s*(?:([A-Z][A-Z0-9]{0,3})\[([^\]]*)\]|;\s*\))")
-SGF_VALUE = r"\[((?:[^\]\\]|\\.)*+)\]"
-SGF_TOKEN = re.compile(rf"\s*(?:([A-Za-z]+)((?:\s*{SGF_VALUE})+)|([();]))", re.DOTALL)
+GGF_VALUE, SGF_VALUE = r"\[([^\]]*+)\]", r"\[((?:[^\]\\]|\\[\s\S])*+)\]"  # which has escapes
 SGF_MARK = re.compile(r"[];]\s*+(?:G[a-z]*M|F[a-z]*F)[a-z]*\s*+\[(?:\d+|othello_\w+)\]")
 SGF_CHARSET = re.compile(  # one that Python knows, in a file with no byte order mark
     rb"(?is)\s*+\(.{0,2000}?\bCA\["
     rb"(shift[-_]jis|big5|gbk|gb2312|gb18030|euc-jp|euc-kr|koi8-r|windows-125[0-8])\]"
 )
+Fields: TypeAlias = list[tuple[str, str]]  # each tag with its value
 MOVE_TAGS = {"B": "black", "W": "white"}
 HEADING_TAGS = "PB", "PW", "EV", "DT"  # in SGF and GGF
 WTHOR_HEADER, WTHOR_GAME = struct.Struct("<4BIHH4B"), struct.Struct("<3H2B60s")
@@ -6381,39 +6358,42 @@ def holds_pgn_moves(text: str, in_game: bool, size: int) -> bool:
     return True
 
 
-def game_trees(
-    text: str, read_game: Callable[[int, str, int], tuple[Record, int]]
-) -> Iterator[Record]:
-    """GGF and SGF. `read_game` gets the line, the text and a game's start, and finds its end."""
+def tree_records(text: str) -> Iterator[Record]:
+    """SGF and GGF, which differ in their values and in what the tags mean."""
+    value, record_of = (SGF_VALUE, sgf_record) if SGF_MARK.search(text) else (GGF_VALUE, ggf_record)
     end, line_of_end = 0, 1
     for line, opening in with_lines(GAME_TREE_START, text):
         if opening.start() >= end:  # else it is a variation, or inside a comment
             require_no_game(text[end : opening.start()], line_of_end, "part of a game")
-            record, end = read_game(line, text, opening.start())
+            fields, end = main_line_fields(line, text, opening.start(), value)
             line_of_end = line + text.count("\n", opening.start(), end)
-            yield record
+            yield record_of(line, fields)
     require_no_game(text[end:], line_of_end, "part of a game")
 
 
-def cut_short(line: int, rest: str) -> ReversiError:
-    return ReversiError(f"line {line}: the game is cut short at {quoted(rest)}")
+def main_line_fields(line: int, text: str, start: int, value: str) -> tuple[Fields, int]:
+    """All that comes before the tree's first closing bracket, and where the tree ends."""
+    pattern = re.compile(rf"\s*(?:(?P<mark>[();])|(?P<tag>[A-Za-z]\w*)(?P<values>(?:\s*{value})+))")
+    fields: Fields = []
+    end, nesting, in_main_line = start, 0, True
+    while nesting or end == start:
+        if not (token := pattern.match(text, end)):
+            raise ReversiError(f"line {line}: the game is cut short at {quoted(text[end:])}")
+        end = token.end()
+        nesting += {"(": 1, ")": -1}.get(token["mark"], 0)
+        in_main_line = in_main_line and token["mark"] != ")"
+        if token["tag"] and in_main_line:
+            tag = re.sub("[a-z]", "", token["tag"]) or token["tag"].upper()  # Black[] is B[]
+            fields += [(tag, content) for content in re.findall(value, token["values"])]
+    return fields, end
 
 
-def recorded_moves(
-    line: int, fields: Sequence[tuple[str, str]], move_in: Callable[[str], str]
-) -> list[RecordedMoves]:
+def recorded_moves(line: int, fields: Fields, move_in: Callable[[str], str]) -> list[RecordedMoves]:
     moves = ((tag, value) for tag, value in fields if tag in MOVE_TAGS)
     return [RecordedMoves(line, move_in(value), MOVE_TAGS[tag]) for tag, value in moves]
 
 
-def ggf_game(line: int, text: str, start: int) -> tuple[Record, int]:
-    fields, end = [], text.index(";", start) + 1
-    while (token := GGF_TOKEN.match(text, end)) and token[1]:
-        fields.append((token[1], token[2]))
-        end = token.end()
-    if not token:
-        raise cut_short(line, text[end:])
-
+def ggf_record(line: int, fields: Fields) -> Record:
     tags = dict(fields)
     kind = re.fullmatch(r"s?(\d+)(?:[kbw]|r\d*)*", tags.get("TY", "8"))
     if tags.get("GM", "othello").lower() not in ("othello", "reversi") or not kind:
@@ -6423,25 +6403,11 @@ def ggf_game(line: int, text: str, start: int) -> tuple[Record, int]:
     cells = re.sub(r"^\s*\d+", "", tags["BO"]) if "BO" in tags else None
     moves = recorded_moves(line, fields, lambda value: value.partition("/")[0])  # then its time
     heading = [tags.get(tag, "") for tag in HEADING_TAGS]
-    return Record(line, int(kind[1][:3]), cells, moves, heading), token.end()
+    return Record(line, int(kind[1][:3]), cells, moves, heading)
 
 
-def sgf_game(line: int, text: str, start: int) -> tuple[Record, int]:
-    """The main line is all that comes before the first closing bracket."""
-    fields: list[tuple[str, str]] = []
-    end, nesting, in_main_line = start, 0, True
-    while nesting or end == start:
-        if not (token := SGF_TOKEN.match(text, end)):
-            raise cut_short(line, text[end:])
-        end = token.end()
-        nesting += {"(": 1, ")": -1}.get(token[4], 0)
-        in_main_line = in_main_line and token[4] != ")"
-        if token[1] and in_main_line:
-            tag = re.sub("[a-z]", "", token[1]) or token[1].upper()  # once, Black[] stood for B[]
-            fields += [
-                (tag, unescaped(text)) for text in re.findall(SGF_VALUE, token[2], re.DOTALL)
-            ]
-
+def sgf_record(line: int, fields: Fields) -> Record:
+    fields = [(tag, unescaped(value)) for tag, value in fields]
     tags = dict(fields)
     written = re.fullmatch(r"(?:2|othello_\w+) (\d\d?)", f"{tags.get('GM')} {tags.get('SZ', 8)}")
     if not written:
@@ -6453,7 +6419,7 @@ def sgf_game(line: int, text: str, start: int) -> tuple[Record, int]:
     size = int(written[1])
     moves = recorded_moves(line, fields, lambda value: sgf_move(value, size))
     cells = sgf_start(fields, size) if "AB" in tags or "AW" in tags else None
-    return Record(line, size, cells, moves, [tags.get(tag, "") for tag in HEADING_TAGS]), end
+    return Record(line, size, cells, moves, [tags.get(tag, "") for tag in HEADING_TAGS])
 
 
 def sgf_move(value: str, size: int) -> str:
@@ -6465,7 +6431,7 @@ def sgf_move(value: str, size: int) -> str:
     return f"{value[0]}{ord(value[1]) - ord('a') + 1}" if re.fullmatch("[a-z]{2}", value) else value
 
 
-def sgf_start(fields: Sequence[tuple[str, str]], size: int) -> str:
+def sgf_start(fields: Fields, size: int) -> str:
     cells = ["-"] * size**2
     for tag, value in fields:
         if mark := {"AB": "X", "AW": "O", "AE": "-"}.get(tag):
@@ -6518,7 +6484,7 @@ def games_in(data: bytes, size: int) -> list[Board]:
         raise ReversiError("this is neither text nor WTHOR")
     tree, tag = GAME_TREE_START.search(text), re.search(r"(?m)^[^#%\n\[]*+" + PGN_TAG, text)
     if tree and not (tag and tag.start("tag") < tree.start()):  # a name may look like the other
-        return replayed(game_trees(text, sgf_game if SGF_MARK.search(text) else ggf_game))
+        return replayed(tree_records(text))
 
     if wide := WIDE_MOVES.search(data):
         line = data.count(b"\n", 0, wide.start()) + 1
@@ -6667,30 +6633,33 @@ def save_game(path: Path, game: Board) -> str:
 class GtpEngine:
     """Speaks GTP version 2 for an agent. A command that fails changes nothing."""
 
+    COLOR = "(?:b|w|black|white)"
+    NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
+
     def __init__(self, agent_for: Callable[[int], Agent], size: int) -> None:
         self.agent_for, self.agent = agent_for, agent_for(size)
         self.boards = [Board(size)]  # one for each play or genmove, to undo
         self.running = True
-        # Each command's number of arguments, and what it does. Clocks and komi have no effect.
-        self.commands: dict[str, tuple[int, Callable[..., str | None]]] = {
-            "protocol_version": (0, lambda: "2"),
-            "name": (0, lambda: "reversi_rl"),
-            "version": (0, lambda: __version__),
-            "known_command": (1, lambda name: str(name in self.commands).lower()),
-            "list_commands": (0, lambda: "\n".join(self.commands)),
-            "quit": (0, self._quit),
-            "list_games": (0, lambda: "Othello"),
-            "set_game": (1, self._set_game),
-            "boardsize": (1, self._boardsize),
-            "clear_board": (0, lambda: self._boardsize(str(self.boards[0].size))),
-            "komi": (1, self._numbers),
-            "time_settings": (3, self._numbers),
-            "time_left": (3, lambda color, *clock: self._numbers(*clock)),
-            "play": (2, self._play),
-            "genmove": (1, self._genmove),
-            "undo": (0, self._undo),
-            "showboard": (0, lambda: f"{self.boards[-1].turn} to move\n{self.boards[-1]}"),
-            "final_score": (0, self._final_score),
+        # Each command's syntax, and what it does. Clocks and komi have no effect.
+        self.commands: dict[str, tuple[str, Callable[..., str | None]]] = {
+            "protocol_version": ("", lambda: "2"),
+            "name": ("", lambda: "reversi_rl"),
+            "version": ("", lambda: __version__),
+            "known_command": (r"\S+", lambda name: str(name in self.commands).lower()),
+            "list_commands": ("", lambda: "\n".join(self.commands)),
+            "quit": ("", self._quit),
+            "list_games": ("", lambda: "Othello"),
+            "set_game": (r"\S+", self._set_game),
+            "boardsize": ("[0-9]{1,9}", self._boardsize),
+            "clear_board": ("", lambda: self._boardsize(self.boards[0].size)),
+            "komi": (self.NUMBER, lambda _: None),
+            "time_settings": (" ".join([self.NUMBER] * 3), lambda *_: None),
+            "time_left": (rf"\S+ {self.NUMBER} {self.NUMBER}", lambda *_: None),
+            "play": (self.COLOR + " (?:[a-z][0-9]{1,2}|pass)", self._play),
+            "genmove": (self.COLOR, self._genmove),
+            "undo": ("", self._undo),
+            "showboard": ("", lambda: f"{self.boards[-1].turn} to move\n{self.boards[-1]}"),
+            "final_score": ("", self._final_score),
         }
 
     def reply(self, line: str) -> str:
@@ -6702,70 +6671,56 @@ class GtpEngine:
         try:
             if not words or words[0] not in self.commands:
                 raise ReversiError("unknown command")
-            arguments, action = self.commands[words[0]]
-            if len(words) != 1 + arguments:
+            syntax, action = self.commands[words[0]]
+            if not re.fullmatch(syntax, arguments := " ".join(words[1:]).lower()):
                 raise ReversiError("syntax error")
-            return f"={label} {action(*words[1:]) or ''}\n\n"
+            return f"={label} {action(*arguments.split()) or ''}\n\n"
         except ReversiError as error:
             return f"?{label} {printable(str(error))}\n\n"
 
     def serve(self) -> None:
-        with contextlib.ExitStack() as stack:
-            stack.callback(lambda: self.agent.close())  # boardsize may have replaced it
+        try:
             while self.running and (line := read_line(MAX_GTP_LINE)) is not None:
                 reply = self.reply(line) if len(line) < MAX_GTP_LINE else "? line too long\n\n"
                 print(reply, end="", flush=True)
+        finally:
+            self.agent.close()
 
     def _quit(self) -> None:
         self.running = False
 
     def _set_game(self, game: str) -> None:
-        if game.lower() not in ("othello", "reversi"):
+        if game not in ("othello", "reversi"):
             raise ReversiError("unsupported game")
 
-    def _numbers(self, *words: str) -> None:
-        if not all(re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)", word) for word in words):
-            raise ReversiError("syntax error")
-
-    def _color(self, word: str) -> str:
-        if word.lower() not in ("b", "w", *COLORS):
-            raise ReversiError("syntax error")
-        return "white" if word[0] in "wW" else "black"
-
-    def _boardsize(self, word: str) -> None:
-        if not re.fullmatch("[0-9]{1,9}", word):
-            raise ReversiError("syntax error")
-        if int(word) != self.boards[0].size:
+    def _boardsize(self, size: str | int) -> None:
+        if int(size) != self.boards[0].size:
             try:
-                replaced, self.agent = self.agent, self.agent_for(int(word))
+                replaced, self.agent = self.agent, self.agent_for(int(size))
             except ReversiError as error:
                 notice(str(error))
                 raise ReversiError("unacceptable size") from None
             replaced.close()
-        self.boards = [Board(int(word))]
+        self.boards = [Board(int(size))]
 
     def _turn_of(self, color: str) -> Board:
         """A copy of the game, past the other side's pass if that was left unwritten."""
         board = self.boards[-1].copy()
-        if board.turn != color:
+        if not board.turn.startswith(color):
             board.pass_if_forced()
         return board
 
-    def _play(self, word: str, move: str) -> None:
-        color = self._color(word)
-        if not re.fullmatch("[a-z][0-9]{1,2}|pass", move.lower()):
-            raise ReversiError("syntax error")
+    def _play(self, color: str, move: str) -> None:
         board = self._turn_of(color)
-        if not (board.is_over() and move.lower() == "pass"):
-            if board.turn != color or move.lower() not in board.legal_moves():
+        if not (board.is_over() and move == "pass"):
+            if not board.turn.startswith(color) or move not in board.legal_moves():
                 raise ReversiError("illegal move")
             board.push(move)
         self.boards.append(board)
 
-    def _genmove(self, word: str) -> str:
-        color = self._color(word)
+    def _genmove(self, color: str) -> str:
         board = self._turn_of(color)
-        if board.turn != color and not board.is_over():
+        if not board.turn.startswith(color) and not board.is_over():
             raise ReversiError(f"it is {board.turn}'s turn")
         move = "pass" if board.is_over() else self.agent.choose(board)
         self._play(color, move)
@@ -6795,7 +6750,7 @@ POLL_SECONDS = 5
 
 
 class Table:
-    """The one game on a server. Any thread may call any method."""
+    """The one game on a server. Whoever calls a method holds `changed`, its one lock."""
 
     def __init__(self, size: int, seated: str | None, show: Callable[[str], object]) -> None:
         self.board, self.game = Board(size), 1
@@ -6808,39 +6763,34 @@ class Table:
         return game not in (None, self.game) or ply not in (None, len(self.board.plies))
 
     def place(self, x: int, y: int, color: str | None, game: int | None, ply: int | None) -> str:
-        with self.changed:
-            board = self.board
-            if self._is_stale(game, ply):
-                return "Stale"
-            if board.is_over():
-                return "Failed"
-            if color not in (None, board.turn) or board.turn == self.seated:
-                return "Invalid color"
-            on_board = 0 <= x < board.size and 0 <= y < board.size
-            if not on_board or not board.moves >> (y * board.size + x) & 1:
-                return "Failed"
-            self._play(y * board.size + x)
-            return "Success"
+        board = self.board
+        if self._is_stale(game, ply):
+            return "Stale"
+        if not board.is_over() and (color not in (None, board.turn) or board.turn == self.seated):
+            return "Invalid color"
+        on_board = 0 <= x < board.size and 0 <= y < board.size
+        if not on_board or not board.moves >> (y * board.size + x) & 1:
+            return "Failed"
+        self._play(y * board.size + x)
+        return "Success"
 
     def _play(self, square: int) -> None:
-        board = self.board
-        news = f"Game {self.game}: {play_and_announce(board, square)}"
-        if board.is_over():
-            news += f" {result_text(board)}."
+        news = f"Game {self.game}: {play_and_announce(self.board, square)}"
+        if self.board.is_over():
+            news += f" {result_text(self.board)}."
             self.last = self._game_state()
-        self.changed.notify_all()
         self._show(f"{news}\n{self.drawing()}")
+        self.changed.notify_all()
 
     def reset(self, game: int | None) -> str:
-        with self.changed:
-            if self._is_stale(game, None):
-                return "Stale"
-            self.board, self.game = Board(self.board.size), self.game + 1
-            self.changed.notify_all()
-            return "OK"
+        if self._is_stale(game, None):
+            return "Stale"
+        self.board, self.game = Board(self.board.size), self.game + 1
+        self.changed.notify_all()
+        return "OK"
 
     def play_seat(self, agent: Agent) -> NoReturn:
-        """Move for the seated colour for ever. The table stays open while the agent thinks."""
+        """Move for the seated colour for ever. It takes the lock itself, but not to think."""
         while True:
             with self.changed:
                 while self.board.turn != self.seated or self.board.is_over():
@@ -6851,45 +6801,48 @@ class Table:
                 if not self._is_stale(game, len(board.plies)):
                     self._play(board.parse(move))
 
-    def color(self) -> str:
-        with self.changed:
-            return self.board.turn.upper()
-
     def winner(self) -> str:
-        with self.changed:
-            margin = self.board.margin()
-            result = "BLACK WIN" if margin > 0 else "WHITE WIN" if margin else "EVEN"
-            return result if self.board.is_over() else ""
+        margin = self.board.margin()
+        result = "BLACK WIN" if margin > 0 else "WHITE WIN" if margin else "EVEN"
+        return result if self.board.is_over() else ""
 
     def drawing(self) -> str:
-        with self.changed:
-            black, white = self.board.count()
-            turn = f"Turn {self.board.move_number()}: {self.color()}"
-            return f"{turn} (X Black {black}, O White {white})\n{self.board}\n"
+        black, white = self.board.count()
+        turn = f"Turn {self.board.move_number()}: {self.board.turn.upper()}"
+        return f"{turn} (X Black {black}, O White {white})\n{self.board}\n"
 
-    def bits(self, color: str | None) -> str:
-        with self.changed:
-            color, size, cells = color or self.board.turn, self.board.size, self.board.to_string()
+    def bits(self, color: str) -> str:
         if color not in COLORS:
             return "Invalid color"
-        cells = cells.translate(str.maketrans("XO-", "+- " if color == "black" else "-+ "))
+        marks = str.maketrans("XO-", "+- " if color == "black" else "-+ ")
+        cells, size = self.board.to_string().translate(marks), self.board.size
         return "".join(cells[row * size :][:size] + "\n" for row in range(size))
 
     def _game_state(self) -> dict[str, Any]:
-        board = self.board
-        black, white = board.count()
-        moves = [board.name_of(square) for square in board.plies]
+        black, white = self.board.count()
+        moves = list(map(self.board.name_of, self.board.plies))
         result = {"black": black, "white": white, "winner": self.winner()}
         return {"game": self.game, "moves": moves, **result}
 
     def state(self, game: int | None, ply: int | None) -> dict[str, Any]:
         """Given the game and ply that a client knows, waits a while for something newer."""
-        with self.changed:
-            if game is not None and ply is not None:
-                self.changed.wait_for(lambda: self._is_stale(game, ply), POLL_SECONDS)
-            board = self.board
-            now = {"size": board.size, "ply": len(board.plies), "turn": self.color()}
-            return {**self._game_state(), **now, "legal": board.legal_moves(), "last": self.last}
+        if game is not None and ply is not None:
+            self.changed.wait_for(lambda: self._is_stale(game, ply), POLL_SECONDS)
+        board = self.board
+        now = {"size": board.size, "ply": len(board.plies), "turn": board.turn.upper()}
+        return {**self._game_state(), **now, "legal": board.legal_moves(), "last": self.last}
+
+
+# For each path: its method, and its answer from the table and the request's fields.
+ROUTES: dict[str, tuple[str, Callable[..., str | dict[str, Any]]]] = {
+    "/stone": ("PUT", lambda table, x, y, c, game, ply: table.place(x, y, c, game, ply)),
+    "/reset": ("POST", lambda table, game, **_: table.reset(game)),
+    "/now/color": ("GET", lambda table, **_: table.board.turn.upper()),
+    "/board": ("GET", lambda table, **_: table.drawing()),
+    "/board/bits": ("GET", lambda table, c, **_: table.bits(c or table.board.turn)),
+    "/winner": ("GET", lambda table, **_: table.winner()),
+    "/state": ("GET", lambda table, game, ply, **_: table.state(game, ply)),
+}
 
 
 def printer_that_never_waits() -> Callable[[str], None]:
@@ -6942,43 +6895,30 @@ class TableHandler(http.server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True  # or each reply on a kept-alive connection waits 40 ms
     timeout = IDLE_SECONDS
     wbufsize = -1
-    ROUTES: ClassVar = {"/stone": "PUT", "/reset": "POST"} | dict.fromkeys(
-        ("/now/color", "/board", "/board/bits", "/winner", "/state"), "GET"
-    )
 
     def _refusal(self, path: str) -> tuple[int, str] | None:
         host, origin = self.headers.get("Host", "localhost"), self.headers.get("Origin")
         foreign_host = self.server.local and not is_loopback(re.sub(r":\d+$", "", host))
-        if foreign_host or origin not in (None, f"http://{host}"):
-            return 403, "Foreign Host or Origin"
         length = ",".join(self.headers.get_all("Content-Length", ["0"]))
-        if "Transfer-Encoding" in self.headers:
-            return 411, "Send a Content-Length, not chunks"
-        if not re.fullmatch("[0-9]{1,18}", length):
-            return 400, "Bad Content-Length"
-        if int(length) > MAX_BODY_BYTES:
-            return 413, f"The body is over {MAX_BODY_BYTES} bytes"
-        if path not in self.ROUTES:
-            return 404, f"No such route; there are {', '.join(self.ROUTES)}"
-        return (405, f"Use {self.ROUTES[path]}") if self.ROUTES[path] != self.command else None
+        size = int(length) if re.fullmatch("[0-9]{1,18}", length) else -1
+        method = ROUTES[path][0] if path in ROUTES else None
+        faults = {  # the first one counts
+            (403, "Foreign Host or Origin"): foreign_host or origin not in (None, f"http://{host}"),
+            (411, "Send a Content-Length, not chunks"): "Transfer-Encoding" in self.headers,
+            (400, "Bad Content-Length"): size < 0,
+            (413, f"The body is over {MAX_BODY_BYTES} bytes"): size > MAX_BODY_BYTES,
+            (404, f"No such route; there are {', '.join(ROUTES)}"): method is None,
+            (405, f"Use {method}"): method != self.command,
+        }
+        return next((reply for reply, applies in faults.items() if applies), None)
 
     def _answer(self, path: str, fields: Mapping[str, Any]) -> str | dict[str, Any]:
-        table = self.server.table
-        x, y, game, ply = (whole_number(fields.get(name)) for name in ("x", "y", "game", "ply"))
+        numbers = {name: whole_number(fields.get(name)) for name in ("x", "y", "game", "ply")}
         color = None if fields.get("c") is None else str(fields["c"]).lower()
-        if path == "/stone":
-            if x is None or y is None:
-                raise ValueError("a coordinate is missing")
-            return table.place(x, y, color, game, ply)
-        routes: dict[str, Callable[[], str | dict[str, Any]]] = {
-            "/reset": lambda: table.reset(game),
-            "/state": lambda: table.state(game, ply),
-            "/board/bits": lambda: table.bits(color),
-            "/board": table.drawing,
-            "/now/color": table.color,
-            "/winner": table.winner,
-        }
-        return routes[path]()
+        if path == "/stone" and None in (numbers["x"], numbers["y"]):
+            raise ValueError("a coordinate is missing")
+        with self.server.table.changed:
+            return ROUTES[path][1](self.server.table, c=color, **numbers)
 
     def _handle(self) -> None:
         path, _, query = self.path.partition("?")
@@ -7123,7 +7063,6 @@ def bot_games(client: TableClient, agent: Agent, color: str) -> Iterator[Board]:
         if board.is_over():
             client.ask("POST", "/reset", game=state.game)
         elif board.turn == color:
-            board.game = state.game
             y, x = divmod(board.parse(agent.choose(board)), board.size)
             move = {"x": x, "y": y, "game": state.game, "ply": len(board.plies)}
             reply = client.ask("PUT", "/stone", c=color.upper(), **move)
@@ -7217,8 +7156,8 @@ class TerminalGame:
         except ResignationError:
             self._resign(board.turn)
         else:
-            is_discreet = self.agent.name.startswith("level:")
-            estimate = "" if is_discreet else self.agent.estimate_text(opinion, board.turn)
+            is_level = isinstance(self.agent, LevelAgent)  # which keeps its estimate to itself
+            estimate = "" if is_level else self.agent.estimate_text(opinion, board.turn)
             print(self.study.play(opinion.square) + (estimate and f" Estimate: {estimate}."))
 
     def _ask(self, board: Board) -> bool:
@@ -7300,20 +7239,6 @@ class TerminalGame:
 FLIP_SECONDS = 0.35
 
 
-def in_background(work: Callable[[], Any]) -> Future[Any]:
-    """Unlike a pool's, this thread does not keep the program from ending."""
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # raised again in the window's thread
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future
-
-
 class WindowGame:
     """Who moves in the study, and what is shown. One search runs at a time, and nothing waits."""
 
@@ -7334,7 +7259,8 @@ class WindowGame:
         self._level: int | None = None  # chosen, but not yet loaded
         self._scores: dict[str, list[RatedMove]] = {}  # by position, outside the review
         self._answer: tuple[Board, Opinion] | None = None
-        self._search = in_background(lambda: None)
+        self._thinker = ThreadPoolExecutor(1)  # the one thread that uses a network
+        self.search: Future[Any] = self._thinker.submit(torch.set_num_threads, 1)
 
     def animation(self) -> float:
         """How far the latest flips have come, from 0 to 1."""
@@ -7434,30 +7360,30 @@ class WindowGame:
 
     def update(self) -> None:
         """Once the latest search has ended, use its answer or start the most urgent one."""
-        if not self._search.done():
+        if not self.search.done():
             return
-        self._search.result()
-        study, board = self.study, self.study.board
-        if self._level:
-            self.agent = build_agent(f"level:{self._level}", self._options)
-            self._level = self._answer = None
-        if study.is_closed and not study.review:
-            study.review = Review(study.game[-1], default_reviewer(self._options))
+        self.search.result()  # raises what went wrong there
+        study, board, review = self.study, self.study.board, self.study.review
+        is_scored = not board.moves or (review and study.fork is None) or self.scores()
 
-        is_reviewed = study.review and study.fork is None
-        if self.agents_turn():
+        if self._level:
+            self.search = self._thinker.submit(self._seat, self._level)
+            self._level = None
+        elif self.agents_turn():
             if not self._answer or self._answer[0] is not board:
-                self._search = in_background(lambda: self._think(board))
+                self.search = self._thinker.submit(self._think, board)
             elif self.animation() == 1:
                 self._play(self._answer[1].square)
                 self.estimate = self.agent.estimate_text(self._answer[1], board.turn)
-        elif self.switches["scores"] and board.moves and not (is_reviewed or self.scores()):
-            self._search = in_background(lambda: self._score(board))
-        elif (review := study.review) and (at := review.next_position(study.place)) is not None:
-            self._search = in_background(lambda: review.look_at(at))
+        elif study.is_closed and not review:
+            self.search = self._thinker.submit(study.begin_review, self._options)
+        elif self.switches["scores"] and not is_scored:
+            self.search = self._thinker.submit(self._score, board)
+        elif review and (at := review.next_position(study.place)) is not None:
+            self.search = self._thinker.submit(review.look_at, at)
 
-    def is_searching(self) -> bool:
-        return not self._search.done()
+    def _seat(self, level: int) -> None:
+        self.agent, self._answer = build_agent(f"level:{level}", self._options), None
 
     def _think(self, board: Board) -> None:
         self._answer = board, self.agent.opinions([board])[0]
@@ -7702,7 +7628,7 @@ class Painter:
             canvas.card(self.VARIATION, self._back)
             label = f"Variation at move {fork + 1}: go back"
             canvas.text(label, *canvas.point(self._back.center), 2.3, self.TEXT, "center")
-        if game.is_searching() and not game.agents_turn():
+        if not game.search.done() and not game.agents_turn():
             canvas.text("analysing...", 88, 48.2, 1.9, self.FAINT, "midright")
 
     def _draw_controls(self, game: WindowGame) -> None:
@@ -7796,7 +7722,15 @@ class Curve(NamedTuple):
     name: str
     settings: dict[str, Any]  # without the seed
     seed: str
-    lines: list[dict[str, float]]
+    lines: list[dict[str, Any]]
+
+    def by_opponent(self) -> Iterator[Curve]:
+        """Scores against different opponents are never joined or averaged."""
+        names = dict.fromkeys(line.get("opponent") for line in self.lines)
+        for name in names:
+            lines = [line for line in self.lines if line.get("opponent") == name]
+            title = f"{self.name} against {name}" if len(names) > 1 else self.name
+            yield Curve(title, {**self.settings, "opponent": name}, self.seed, lines)
 
     def along(self, marks: Array, across: str, key: str) -> Array:
         """The figure `key` at the given marks, or NaN if no line has it."""
@@ -7805,14 +7739,14 @@ class Curve(NamedTuple):
         return np.asarray(np.interp(marks, xs, ys))
 
 
-def curve_point(line: Mapping[str, Any]) -> dict[str, float]:
+def curve_point(line: Mapping[str, Any]) -> dict[str, Any]:
     point = {key: float(line[key]) for key in CURVE_KEYS if key in line}
     for key, interval in ("score", line["score_ci"]), ("mean_margin", line.get("margin_ci")):
         if key in point:
             point[f"{key} low"], point[f"{key} high"] = map(float, interval or [point[key]] * 2)
     if not point.keys() >= set(CURVE_KEYS[:3]) or not all(map(math.isfinite, point.values())):
         raise ValueError(line)
-    return point
+    return {**point, "opponent": str(line.get("opponent"))}
 
 
 def read_curve(path: str) -> Curve:
@@ -7865,18 +7799,22 @@ def curve_groups(curves: Sequence[Curve]) -> list[tuple[str, list[Curve]]]:
     return labelled
 
 
+def checked_picture(path: Path) -> Path:
+    """Fail now, before the work that is to be drawn."""
+    optional_module("matplotlib", "matplotlib")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
+        raise ReversiError(f"cannot draw to {path}; end the name in .png, .svg, .pdf or .jpg")
+    return path
+
+
 @contextlib.contextmanager
 def figure_for(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
-    """Axes, saved to `path` at the end. A bad path fails before the block runs."""
-    matplotlib = optional_module("matplotlib", "matplotlib")
-    figures = optional_module("matplotlib.figure", "matplotlib")
+    """Axes, saved to `path` at the end."""
+    kind = checked_picture(path).suffix.lower()[1:]
+    matplotlib, figures = map(importlib.import_module, ("matplotlib", "matplotlib.figure"))
     figure = figures.Figure((10, 1 + 3 * rows), 110, layout="tight")
-    kind = path.suffix.lower().lstrip(".")
-    if kind not in ("png", "svg", "pdf", "jpg", "jpeg"):
-        raise ReversiError(f"cannot draw to {path}; end the name in .png, .svg, .pdf or .jpg")
-    require_writable(path)
 
-    style = {"text.parse_math": False, "axes.grid": True, "grid.alpha": 0.3}  # names stay text
+    style = {"text.parse_math": False, "axes.grid": True, "axes.titlesize": 10}  # names stay text
     mark = {"metadata": {"Creator": PICTURE_MARK}}
     if kind.startswith("j"):
         mark = {"pil_kwargs": {"comment": PICTURE_MARK}}
@@ -7887,12 +7825,6 @@ def figure_for(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
 
     is_ours = path.exists() and PICTURE_MARK.encode() in path.read_bytes()
     (write_atomically if is_ours else write_keeping_old)(path, picture.getvalue())
-
-
-def short_number(number: float, _: object = None) -> str:
-    """200k and 1.5M, which leave room for each other on an axis."""
-    scale, suffix = (1e6, "M") if number >= 1e6 else (1e3, "k") if number >= 1e3 else (1, "")
-    return f"{number / scale:.4g}{suffix}"
 
 
 def shared_marks(group: Sequence[Curve], across: str, key: str) -> Array:
@@ -7911,12 +7843,15 @@ def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
     score, margin, value_loss, policy_loss = axes_for.values()
 
     # The rules' losses differ a hundredfold, and a policy gradient's may be negative.
-    value_loss.set_yscale("asinh", linear_width=0.001)
-    policy_loss.set_yscale("asinh", linear_width=0.01)
-    for axes in margin, value_loss, policy_loss:
+    for axes in value_loss, policy_loss:
+        axes.set_yscale("asinh", linear_width=0.01)
+        axes.yaxis.set_major_locator(importlib.import_module("matplotlib.ticker").AutoLocator())
+        axes.yaxis.set_major_formatter("{x:.3g}")
+    for axes in panels.flat:
         axes.sharex(score)
+        axes.set_xlabel(axis_name)
 
-    groups = curve_groups(curves)
+    groups = curve_groups([stretch for curve in curves for stretch in curve.by_opponent()])
     for index, (_, group) in enumerate(groups):
         for key, axes in axes_for.items():
             marks = shared_marks(group, across, key)
@@ -7934,16 +7869,6 @@ def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
     margin.set(title="Mean margin in discs (bands cover every seed's 95% interval)")
     value_loss.set(title="Value loss")
     policy_loss.set(title="Policy loss")
-    for axes in panels.flat:
-        axes.set_xlabel(axis_name)
-        axes.title.set_fontsize(10)
-        axes.xaxis.set_major_formatter(short_number)
-    for axes in value_loss, policy_loss:
-        scale = axes.yaxis.get_transform()
-        bottom, top = scale.transform(axes.get_ylim())
-        ticks = scale.inverted().transform(np.linspace(bottom, top, 7)[1:-1])
-        axes.set_yticks(ticks, [f"{tick:.2g}" for tick in ticks.round(9)])
-        axes.minorticks_off()
 
 
 def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
@@ -7959,13 +7884,15 @@ def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
 
 
 def draw_ratings(
-    axes: Any, ratings: Sequence[Rating], trained: Sequence[tuple[str, int] | None]
+    axes: Any, ratings: Sequence[Rating], networks: Sequence[TrainedNetwork | None]
 ) -> None:
-    """`trained` has each network's run and games; any other player is a level line."""
+    """The snapshots of a run make a curve. A player with no network of its own is a level line."""
     runs: dict[str, list[tuple[int, Rating]]] = {}
-    for rating, about in zip(ratings, trained, strict=True):
-        if about:
-            runs.setdefault(about[0], []).append((about[1], rating))
+    for rating, trained in zip(ratings, networks, strict=True):
+        if trained:
+            folder = Path(rating.name).parent
+            run = str(folder) if folder.suffix == ".snapshots" else rating.name
+            runs.setdefault(run, []).append((trained.episodes, rating))
         else:
             axes.axhline(rating.elo, color="grey", linestyle="--", linewidth=1)
             edge = axes.get_yaxis_transform()
@@ -7981,7 +7908,6 @@ def draw_ratings(
         axes.legend(handles, list(runs), loc="center right")
     axes.set(xlabel="Games trained", ylabel=f"Elo above {Path(ratings[0].name).name}")
     axes.set_title("Ratings with 95% intervals")
-    axes.xaxis.set_major_formatter(short_number)
 
 
 # ==================================================================================================
@@ -8000,8 +7926,9 @@ def program() -> str:
     return shell_words("python", script) if script.suffix == ".py" else "reversi-rl"
 
 
-def print_json(content: Mapping[str, Any]) -> None:
-    print(json.dumps(content, allow_nan=False), flush=True)
+def report(as_json: bool, content: Mapping[str, Any], lines: Iterable[str]) -> None:
+    """Every result has two forms: JSON for programs, and lines for people."""
+    print(json.dumps(content, allow_nan=False) if as_json else "\n".join(lines), flush=True)
 
 
 def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: Path) -> None:
@@ -8021,45 +7948,32 @@ def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: P
     say(f"  {program()} {shell_words('play', '--human-first', *flags)}")
 
 
-def notice_repeats(results: Sequence[MatchResult]) -> None:
-    distinct = sum(result.distinct_games for result in results)
-    if 2 * distinct < sum(result.games for result in results):
-        notice("Most games repeat another, so the interval says less than it seems to.")
-
-
-def report_match(match: Match, games: int, as_json: bool) -> None:
-    """How a match of `games` went, as far as it came."""
-    if len(match.games) < games:
-        notice(f"The match stopped after {len(match.games)} of {games} games.")
-    if not match.games:
-        return
+def report_match(match: Match, as_json: bool) -> None:
     agent, opponent = (player.name for player in match.agents)
     result = match.result()
-    notice_repeats([result])
-    if as_json:
-        print_json({**dataclasses.asdict(result), "agent": agent, "opponent": opponent})
-    else:
-        print(f"{agent} against {opponent} on {board_name(match.games[0].board.size)}\n{result}")
+    content = {**dataclasses.asdict(result), "agent": agent, "opponent": opponent}
+    title = f"{agent} against {opponent} on {board_name(result.boards[0].size)}"
+    report(as_json, content, [title, str(result)])
 
 
 def report_ratings(ratings: Sequence[Rating], as_json: bool) -> None:
-    if as_json:
-        print_json({"players": [rating._asdict() for rating in ratings]})
-        return
     width = max(len("Player"), *(len(rating.name) for rating in ratings))
-    print(f"{'Player':{width}}    Elo    95% interval  Score  Games")
+    lines = [f"{'Player':{width}}    Elo    95% interval  Score  Games"]
     for name, elo, interval, score, games in ratings:
-        share = "-" if score is None else f"{score:.0%}"
-        print(f"{name:{width}}  {elo:+5.0f}  {span(interval, '+.0f'):>14}  {share:>5}  {games:5}")
+        figures = f"{elo:+5.0f}  {span(interval, '+.0f'):>14}"
+        lines.append(f"{name:{width}}  {figures}  {percent(score):>5}  {games:5}")
+    report(as_json, {"players": [rating._asdict() for rating in ratings]}, lines)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
 
 
 def report_losses(agent: Agent, losses: Sequence[float], as_json: bool) -> None:
     rate, mean = losses.count(0) / len(losses), sum(losses) / len(losses)
-    if as_json:
-        print_json({"positions": len(losses), "best_move_rate": rate, "mean_disc_loss": mean})
-    else:
-        print(f"{agent.name} on {counted(len(losses), 'position')}")
-        print(f"Best move       {rate:.1%}\nMean disc loss  {mean:.2f}")
+    content = {"positions": len(losses), "best_move_rate": rate, "mean_disc_loss": mean}
+    title = f"{agent.name} on {counted(len(losses), 'position')}"
+    report(as_json, content, [title, f"Best move       {rate:.1%}", f"Mean disc loss  {mean:.2f}"])
 
 
 def review_header(reviewer: Reviewer) -> str:
@@ -8111,13 +8025,11 @@ def review_lines(review: Review, start: Sequence[object]) -> Iterator[str]:
 def ranking_lines(
     board: Board, ranking: Sequence[RatedMove], policy: Mapping[str, float]
 ) -> Iterator[str]:
-    yield str(board)
-    yield f"{side_to_move(board)} to move, best first:"
+    yield f"\n{board}\n{side_to_move(board)} to move, best first:"
     yield "  Move   Score    Loss  Policy"
     for move, score, exact, _ in ranking:
         loss = discs_text(ranking[0].score - score, exact and ranking[0].exact)
-        chance = f"{policy[move]:.0%}" if move in policy else "-"
-        yield f"  {move:4} {discs_text(score, exact, '+'):>7} {loss:>7} {chance:>7}"
+        yield f"  {move:4} {discs_text(score, exact, '+'):>7} {loss:>7} {percent(policy.get(move)):>7}"
     yield f"Best line: {' '.join(ranking[0].line[:12])}"
 
 
@@ -8126,40 +8038,27 @@ def report_review(number: int, review: Review, as_json: bool, start: Sequence[ob
     moves, ranking = review.moves(), review.ranking(len(review.played))
     policy = agent.trained.policy(game) if agent.trained else {}
     black, white = game.count()
-    if as_json:
-        ranked = [
+    content = {
+        "transcript": game.transcript(),
+        "black": black,
+        "white": white,
+        "unit": "discs" if agent.counts_discs() else "points",
+        "players": game.players,
+        "moves": [move._asdict() for move in moves.values()],
+        "ranking": [
             {"move": move, "score": score, "exact": exact, "policy": policy.get(move)}
             for move, score, exact, _ in ranking
-        ]
-        content = {
-            "transcript": game.transcript(),
-            "black": black,
-            "white": white,
-            "unit": "discs" if agent.counts_discs() else "points",
-            "players": game.players,
-            "moves": [move._asdict() for move in moves.values()],
-            "ranking": ranked,
-            "total_loss": total_losses(review),
-            "worst": [moves[at].number for at in review.worst()],
-        }
-        print_json(content)
-        return
+        ],
+        "total_loss": total_losses(review),
+        "worst": [moves[at].number for at in review.worst()],
+    }
 
     result = result_text(game) if game.is_over() else f"Unfinished, {black}-{white}"
-    if moves:
-        black_name, white_name = (name or "?" for name in game.players)
-        named = black_name != "?" or white_name != "?"
-        players = f"{black_name} (Black) against {white_name}. " if named else ""
-        print(
-            f"\nGame {number}: {players}{result}.",
-            *review_lines(review, start),
-            sep="\n",
-            flush=True,
-        )
-    else:
-        print(f"\nPosition {number}: {result}.", flush=True)
-    if ranking:
-        print("", *ranking_lines(game, ranking, policy), sep="\n", flush=True)
+    names = [name or "?" for name in game.players]
+    players = "" if names == ["?", "?"] else "{} (Black) against {}. ".format(*names)
+    as_game = [f"\nGame {number}: {players}{result}.", *review_lines(review, start)]
+    lines = as_game if moves else [f"\nPosition {number}: {result}."]
+    report(as_json, content, [*lines, *(ranking_lines(game, ranking, policy) if ranking else ())])
 
 
 def report_solution(
@@ -8169,25 +8068,21 @@ def report_solution(
     board = search.board
     line = [board.name_of(square) for square in search.main_line(solution)]
     move = None if board.is_over() else board.name_of(solution.square)
-    if args.json:
-        found = {"move": move, "score": solution.score, "nodes": search.nodes}
-        pruned = {"nodes_with_pruning": pruned_nodes} if pruned_nodes else {}
-        print_json({**found, "exact": solution.exact, "line": line, **pruned})
-        return
+    found = {"move": move, "score": solution.score, "nodes": search.nodes, "exact": solution.exact}
+    pruned = {"nodes_with_pruning": pruned_nodes} if pruned_nodes else {}
 
-    print(f"{title}: {side_to_move(board)} to move\n{board}")
-    if isinstance(search, DrawnSearch):
-        print(*search.drawing(), sep="\n")
     estimated = f"estimated by {args.evaluator}, depth {search.depth}"
     kind = "discs, exact" if solution.exact else estimated
-    nodes = f"{search.nodes:,}"
-    if pruned_nodes:
-        saved = 1 - pruned_nodes / search.nodes
-        nodes += f" ({pruned_nodes:,} with pruning, which saves {saved:.0%})"
-    print(f"Best move  {move or 'none; the game is over'}")
-    print(f"Score      {solution.score:+} for {board.turn.title()} ({kind})")
-    print(f"Main line  {' '.join(line) or '-'}")
-    print(f"Nodes      {nodes}\n", flush=True)
+    saving = f" ({pruned_nodes:,} with pruning, which saves {1 - pruned_nodes / search.nodes:.0%})"
+    lines = [
+        f"{title}: {side_to_move(board)} to move\n{board}",
+        *(search.drawing() if isinstance(search, DrawnSearch) else ()),
+        f"Best move  {move or 'none; the game is over'}",
+        f"Score      {solution.score:+} for {board.turn.title()} ({kind})",
+        f"Main line  {' '.join(line) or '-'}",
+        f"Nodes      {search.nodes:,}{saving if pruned_nodes else ''}\n",
+    ]
+    report(args.json, {**found, "line": line, **pruned}, lines)
 
 
 # ==================================================================================================
@@ -8197,8 +8092,39 @@ def report_solution(
 Arguments: TypeAlias = argparse.Namespace
 Command: TypeAlias = Callable[[Arguments], None]
 
-GAME = Option(None, 1, MAX_FILE_GAMES, "take only the Nth game of the file")
-MOVE = Option(None, 1, 10**6, "start just before the Nth move, as analyze numbers them")
+
+class Flag(NamedTuple):
+    name: str
+    options: dict[str, Any]  # for argparse
+
+
+def word_flag(name: str, text: str, default: Any = None, **options: Any) -> Flag:
+    def not_empty(given: str) -> str:  # an unset shell variable must not pass for "no flag"
+        if not given:
+            raise ReversiError(f"{name} needs a value that is not empty")
+        return given
+
+    shown = f" (default: {default})" if default is not None else ""
+    return Flag(name, {"default": default, "help": text + shown, "type": not_empty, **options})
+
+
+def switch_flag(name: str, text: str, **options: Any) -> Flag:
+    return Flag(name, {"action": "store_true", "help": text, **options})
+
+
+def number_flag(name: str, option: Option) -> Flag:
+    def parse(given: str) -> Any:
+        value: object = given
+        with contextlib.suppress(ValueError):
+            value = int(given) if option.is_whole() else float(given)
+        return checked_number(flag_name(name), value, option)
+
+    metavar = "N" if option.is_whole() else "X"
+    return word_flag(flag_name(name), option.help, option.default, type=parse, metavar=metavar)
+
+
+def file_flag(name: str, text: str, default: str | None = None) -> Flag:
+    return word_flag(name, text, default, metavar="FILE")
 
 
 class Parser(argparse.ArgumentParser):
@@ -8209,50 +8135,65 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ReversiError(f"{message}; see '{self.prog} --help'")
 
-    def flag(self, name: str, text: str, default: Any = None, **options: Any) -> None:
-        def not_empty(word: str) -> str:  # an unset shell variable must not pass for "no flag"
-            if not word:
-                raise ReversiError(f"{name} needs a value that is not empty")
-            return word
 
-        options.setdefault("type", not_empty)
-        shown = f" (default: {default})" if default is not None else ""
-        self.add_argument(name, default=default, help=text + shown, **options)
+def adding(*flags: Flag) -> Callable[[Parser], None]:
+    """Flags that fill the same `dest` exclude each other."""
 
-    def switch(self, name: str, text: str) -> None:
-        self.add_argument(name, action="store_true", help=text)
+    def add_to(parser: Parser) -> None:
+        group = functools.cache(lambda _: parser.add_mutually_exclusive_group())
+        for name, options in flags:
+            (group(options["dest"]) if "dest" in options else parser).add_argument(name, **options)
 
-    def number(self, name: str, option: Option) -> None:
-        def parse(word: str) -> Any:
-            value: object = word
-            with contextlib.suppress(ValueError):
-                value = int(word) if option.is_whole() else float(word)
-            return checked_number(flag_name(name), value, option)
-
-        metavar = "N" if option.is_whole() else "X"
-        self.flag(flag_name(name), option.help, option.default, type=parse, metavar=metavar)
+    return add_to
 
 
-def add_machine_flags(parser: Parser) -> None:
-    parser.flag("--device", "where the network runs", "auto", choices=DEVICES)
-    parser.number("threads", THREADS)
+MACHINE_FLAGS = (
+    word_flag("--device", "where the network runs", "auto", choices=DEVICES),
+    number_flag("threads", THREADS),
+)
+NETWORK_FLAGS = (
+    file_flag(
+        "--checkpoint",
+        "the network, or 'shipped' (default: checkpoints/reversi_NxN.pt, or else shipped)",
+    ),
+    number_flag(
+        "board_size", Option(None, 4, 16, "squares along a side (default: the checkpoint's, or 8)")
+    ),
+    word_flag(
+        "--evaluator",
+        "rates positions at the depth of minimax and alphabeta",
+        AgentOptions.evaluator,
+        choices=EVALUATOR_WORDS,
+    ),
+    *MACHINE_FLAGS,
+)
+MATCH_FLAGS = (
+    number_flag("games", MATCH_GAMES),
+    number_flag("seed", MATCH_SEED),
+    file_flag("--openings", "a file of games to start from (default: random)"),
+    switch_flag("--json", "print the result as JSON"),
+)
+GAME_FLAG = number_flag(
+    "game", Option(None, 1, MAX_FILE_GAMES, "take only the Nth game of the file")
+)
+MOVE_FLAG = number_flag(
+    "move", Option(None, 1, 10**6, "start before the Nth move, as analyze counts")
+)
+INPUT_FLAGS = (
+    word_flag(
+        "input",
+        "a file, - for standard input, a transcript, a board string, or 'start'",
+        metavar="INPUT",
+        type=str,
+    ),
+    GAME_FLAG,
+    switch_flag("--json", "print one line of JSON for each game or position"),
+)
 
 
-def add_network_flags(parser: Parser) -> None:
-    where = "the network, or 'shipped' (default: checkpoints/reversi_NxN.pt, or else shipped)"
-    parser.flag("--checkpoint", where, metavar="FILE")
-    size = "squares along a side (default: the checkpoint's, or 8)"
-    parser.number("board_size", BOARD_SIZE._replace(default=None, help=size))
-    add_machine_flags(parser)
-
-
-def add_agent_flags(parser: Parser, default: str | None = "mcts") -> None:
-    parser.flag("--agent", AGENT_WORDS, default)
-    for name, option in AGENT_OPTIONS.items():
-        parser.number(name, option)
-    evaluator = "for minimax and alphabeta"
-    parser.flag("--evaluator", evaluator, AgentOptions.evaluator, choices=EVALUATOR_WORDS)
-    add_network_flags(parser)
+def agent_flags(default: str | None) -> list[Flag]:
+    options = itertools.starmap(number_flag, AGENT_OPTIONS.items())
+    return [word_flag("--agent", AGENT_WORDS, default), *options, *NETWORK_FLAGS]
 
 
 def named_networks(args: Arguments) -> NetworkChoice:
@@ -8300,27 +8241,33 @@ def output_path(name: str, *inputs: str | None) -> Path:
     return Path(name)
 
 
-def train_flags(parser: Parser) -> None:
-    for name, option in RUN_OPTIONS.items():
-        if option is not THREADS:
-            parser.number(name, option)
-    where = "the run's file (default: checkpoints/reversi_NxN.pt)"
-    parser.flag("--checkpoint", where, metavar="FILE")
-    parser.flag("--init-checkpoint", "start from these weights, of any board size", metavar="FILE")
-    parser.switch("--overwrite", "start afresh, replacing the checkpoint")
-    parser.flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS))
-    parser.flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS))
+def setting_flag(name: str, options: Mapping[str, Option]) -> Flag:
+    """It has no default of its own, since a run that goes on keeps its settings."""
+    texts = (
+        f"{algo and f'{algo}: '}{one.help} (default: {one.default})"
+        for algo, one in options.items()
+    )
+    option = next(iter(options.values()))
+    low = type(option.default)(option.low)  # its type tells whether the flag is whole
+    return number_flag(name, Option(None, low, option.high, "; ".join(texts)))
 
-    # These have no default of their own here, since a run that goes on keeps its settings.
-    for name, option in COMMON_OPTIONS.items():
-        text = f"{option.help} (default: {option.default})"
-        parser.number(name, option._replace(default=None, help=text))
-    for name, rules in rule_options().items():
-        texts = (f"{algo}: {one.help} (default: {one.default})" for algo, one in rules.items())
-        option = next(iter(rules.values()))
-        low = type(option.default)(option.low)  # its type tells whether the flag is whole
-        parser.number(name, Option(None, low, option.high, "; ".join(texts)))
-    add_machine_flags(parser)
+
+def train_flags(parser: Parser) -> None:
+    adding(
+        *(
+            number_flag(name, option)
+            for name, option in RUN_OPTIONS.items()
+            if option is not THREADS
+        ),
+        file_flag("--checkpoint", "the run's file (default: checkpoints/reversi_NxN.pt)"),
+        file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
+        switch_flag("--overwrite", "start afresh, replacing the checkpoint"),
+        word_flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
+        word_flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS)),
+        *(setting_flag(name, {"": option}) for name, option in COMMON_OPTIONS.items()),
+        *itertools.starmap(setting_flag, rule_options().items()),
+        *MACHINE_FLAGS,
+    )(parser)
 
 
 def train_command(args: Arguments) -> None:
@@ -8346,13 +8293,6 @@ def train_command(args: Arguments) -> None:
         report_training(trained, metrics, path)
 
 
-def add_match_flags(parser: Parser) -> None:
-    parser.number("games", MATCH_GAMES)
-    parser.number("seed", MATCH_SEED)
-    parser.flag("--openings", "a file of games to start from (default: random)", metavar="FILE")
-    parser.switch("--json", "print the result as JSON")
-
-
 def match_openings(args: Arguments, size: int) -> tuple[int, Callable[[], Iterator[Board]]]:
     """The board size, which a file may set, and the same endless openings for every match."""
     if not args.openings:
@@ -8361,20 +8301,35 @@ def match_openings(args: Arguments, size: int) -> tuple[int, Callable[[], Iterat
     return one_size(args, games), functools.partial(openings_from, games, args.seed)
 
 
-def match_bar(games: int) -> tqdm[Any]:
+def play_matches(matches: Sequence[Match], games: int, conclude: Callable[[], object]) -> None:
+    """`conclude` reports the games so far also after Ctrl-C or a failed engine."""
+    total = len(matches) * games
     shape = "{percentage:3.0f}%|{bar}| {n:.0f}/{total} games, {elapsed}<{remaining}"
-    return progress_bar(games, "game", bar_format=shape, smoothing=0)
+    try:
+        with progress_bar(total, "game", bar_format=shape, smoothing=0) as bar:
+            for match in matches:
+                match.play(games, bar.update)
+    finally:
+        if results := [match.result() for match in matches if match.games]:
+            conclude()  # first, since there may be no terminal left for the notices
+        if (done := sum(result.games for result in results)) < total:
+            kind = "match" if len(matches) == 1 else "tournament"
+            notice(f"The {kind} stopped after {done} of {total} games.")
+        if 2 * sum(result.distinct_games for result in results) < done:
+            notice("Most games repeat another, so the interval says less than it seems to.")
 
 
-def eval_flags(parser: Parser) -> None:
-    add_agent_flags(parser)
-    opponent = "as --agent (default: alphabeta:3; with --opponent-checkpoint, the same as --agent)"
-    parser.flag("--opponent", opponent)
-    theirs = "the opponent's network (default: the agent's)"
-    parser.flag("--opponent-checkpoint", theirs, metavar="FILE")
-    add_match_flags(parser)
-    parser.flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts", metavar="FILE")
-    parser.flag("--positions", "score the agent on an OBF file, with no match", metavar="FILE")
+EVAL_FLAGS = adding(
+    *agent_flags("mcts"),
+    word_flag(
+        "--opponent",
+        "as --agent (default: alphabeta:3; with --opponent-checkpoint, the same as --agent)",
+    ),
+    file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
+    *MATCH_FLAGS,
+    file_flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts"),
+    file_flag("--positions", "score the agent on an OBF file, with no match"),
+)
 
 
 def eval_command(args: Arguments) -> None:
@@ -8402,24 +8357,17 @@ def eval_command(args: Arguments) -> None:
                 f"{other.name} would not use --opponent-checkpoint; try mcts or policy"
             )
         match = Match(agent, other, openings(), args.seed)
-        try:
-            with match_bar(args.games) as bar:
-                match.play(args.games, lambda played: bar.update(played - bar.n))
-        finally:  # also after Ctrl-C or a failed engine
-            save_and_report(match, archive, args)
+        play_matches([match], args.games, lambda: save_and_report(match, archive, args.json))
 
 
-def save_and_report(match: Match, archive: Path | None, args: Arguments) -> None:
-    """Saving comes first, since there may be no terminal left to print to."""
+def save_and_report(match: Match, archive: Path | None, as_json: bool) -> None:
     try:
-        if archive and match.games:
+        if archive:
             with stop_requests():  # a closing terminal may signal twice
-                boards = (game.board for game in match.games)
-                write_keeping_old(archive, games_bytes(archive, boards))
-            with contextlib.suppress(OSError):
-                notice(f"Saved {archive} as {format_of(archive)}.")
+                write_keeping_old(archive, games_bytes(archive, match.result().boards))
+            notice(f"Saved {archive} as {format_of(archive)}.")
     finally:
-        report_match(match, args.games, args.json)
+        report_match(match, as_json)
 
 
 def score_positions(args: Arguments) -> None:
@@ -8439,48 +8387,30 @@ def score_positions(args: Arguments) -> None:
             report_losses(agent, losses, args.json)
 
 
-def rate_flags(parser: Parser) -> None:
-    text = "a checkpoint, a folder of them, 'shipped', or a word of --agent"
-    parser.add_argument("players", nargs="+", metavar="PLAYER", help=text)
-    add_match_flags(parser)
-    parser.flag("--plot", "draw rating against games trained (needs matplotlib)", metavar="FILE")
-    add_agent_flags(parser, default="policy")
+RATE_FLAGS = adding(
+    word_flag(
+        "players",
+        "a checkpoint, a folder of them, 'shipped', or a word of --agent",
+        nargs="+",
+        metavar="PLAYER",
+    ),
+    *MATCH_FLAGS,
+    file_flag("--plot", "draw rating against games trained (needs matplotlib)"),
+    *agent_flags("policy"),
+)
 
 
-class Entrant(NamedTuple):
-    name: str
-    networks: NetworkChoice | None  # None for an agent's word
-
-    def curve(self, agent: Agent) -> tuple[str, int] | None:
-        """The run that a checkpoint belongs to, and the games that it has trained on."""
-        if not self.networks or not agent.trained:
-            return None
-        folder = Path(self.name).parent
-        run = str(folder) if folder.suffix == ".snapshots" else self.name
-        return printable(run), agent.trained.episodes
-
-
-def entrants_for(words: Sequence[str], device: str) -> Iterator[Entrant]:
-    for word in words:
-        if os.path.isfile(word) or word == "shipped":
-            yield Entrant(word, NetworkChoice(word, device))
-        elif split_agent_word(word)[0]:
-            yield Entrant(word, None)
-        elif os.path.isdir(word) and (files := sorted(Path(word).glob("*.pt"))):
-            yield from (Entrant(str(path), NetworkChoice(path, device)) for path in files)
+def entrants_for(words: Sequence[str], device: str) -> Iterator[tuple[str, NetworkChoice | None]]:
+    """Each player's name, and its network unless the name is an agent's word."""
+    for name in words:
+        if os.path.isfile(name) or name == "shipped":
+            yield name, NetworkChoice(name, device)
+        elif split_agent_word(name)[0]:
+            yield name, None
+        elif os.path.isdir(name) and (files := sorted(Path(name).glob("*.pt"))):
+            yield from ((str(path), NetworkChoice(path, device)) for path in files)
         else:
-            raise ReversiError(f"{word} is no checkpoint, folder of them, or agent ({AGENT_WORDS})")
-
-
-def entrant_agent(entrant: Entrant, spec: str, options: AgentOptions) -> Agent:
-    """A checkpoint plays by `spec`."""
-    if not entrant.networks:
-        return build_agent(entrant.name, options)
-    agent = build_agent(spec, dataclasses.replace(options, networks=entrant.networks))
-    if not agent.trained:
-        agent.close()
-        raise ReversiError(f"--agent {agent.name} would not use {entrant.name}; try policy or mcts")
-    return agent
+            raise ReversiError(f"{name} is no checkpoint, folder of them, or agent ({AGENT_WORDS})")
 
 
 def rate_command(args: Arguments) -> None:
@@ -8494,64 +8424,48 @@ def rate_command(args: Arguments) -> None:
     usual = named_networks(args)
     files = (networks for _, networks in entrants if networks and networks.named)
     size, openings = match_openings(args, next(files, usual).size(args.board_size))
-    options = agent_options(args, usual, size)
+    plot = checked_picture(output_path(args.plot)) if args.plot else None
 
     with contextlib.ExitStack() as stack:
         agents = []
-        for seed, entrant in enumerate(entrants, args.seed):
-            agent = entrant_agent(entrant, args.agent, dataclasses.replace(options, seed=seed))
-            agents.append(stack.enter_context(contextlib.closing(agent)))
-        axes = stack.enter_context(figure_for(output_path(args.plot))) if args.plot else None
+        for seed, (name, networks) in enumerate(entrants, args.seed):
+            options = dataclasses.replace(agent_options(args, networks or usual, size), seed=seed)
+            agents.append(agent := build_agent(args.agent if networks else name, options))
+            stack.callback(agent.close)
+            if networks and not agent.trained:
+                raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
+        pairs = round_robin(len(agents))
+        matches = {(i, j): Match(agents[i], agents[j], openings(), args.seed) for i, j in pairs}
 
-        matches = {
-            (i, j): Match(agents[i], agents[j], openings(), args.seed)
-            for i, j in round_robin(len(agents))
-        }
-        failure = play_tournament(list(matches.values()), args.games)
+        def conclude() -> None:
+            results = {pair: match.pairs() for pair, match in matches.items() if match.games}
+            ratings = ratings_from([printable(name) for name, _ in entrants], results)
+            if plot:
+                pairs = zip(entrants, agents, strict=True)
+                with figure_for(plot) as axes:
+                    draw_ratings(
+                        axes, ratings, [one.trained if own else None for (_, own), one in pairs]
+                    )
+                notice(f"Saved {plot}.")
+            report_ratings(ratings, args.json)
 
-        results = {pair: match.pairs() for pair, match in matches.items() if match.games}
-        ratings = ratings_from([printable(name) for name, _ in entrants], results)
-        if axes is not None:
-            draw_ratings(axes, ratings, list(map(Entrant.curve, entrants, agents)))
-
-    notice_repeats([match.result() for match in matches.values() if match.games])
-    if results:
-        report_ratings(ratings, args.json)
-    if args.plot:
-        notice(f"Saved {args.plot}.")
-    if failure:
-        raise failure
-
-
-def play_tournament(matches: Sequence[Match], games: int) -> BaseException | None:
-    """Returns what cut it short, so that the games so far can be reported first."""
-    total = len(matches) * games
-    try:
-        with match_bar(total) as bar:
-            for number, match in enumerate(matches):
-                match.play(games, functools.partial(show_games, bar, number * games))
-    except (KeyboardInterrupt, RunError) as failure:
-        played = sum(len(match.games) for match in matches)
-        notice(f"The tournament stopped after {played} of {total} games.")
-        return failure
-    return None
+        play_matches(list(matches.values()), args.games, conclude)
 
 
-def show_games(bar: tqdm[Any], earlier: int, played: float) -> None:
-    bar.update(earlier + played - bar.n)
-
-
-def play_flags(parser: Parser) -> None:
-    add_agent_flags(parser, default=None)
-    parser.number("level", LEVEL)
-    parser.number("seed", SEED)
-    parser.flag("--start", "go on from a game or position, as analyze reads them", metavar="INPUT")
-    parser.number("game", GAME)
-    parser.number("move", MOVE)
-    order = parser.add_mutually_exclusive_group()
-    for name, color in ("--human-first", "black"), ("--agent-first", "white"):
-        text = f"you play {color.title()}"
-        order.add_argument(name, dest="human", action="store_const", const=color, help=text)
+PLAY_FLAGS = adding(
+    *agent_flags(None),
+    number_flag("level", LEVEL),
+    number_flag("seed", SEED),
+    word_flag("--start", "go on from a game or position, as analyze reads them", metavar="INPUT"),
+    GAME_FLAG,
+    MOVE_FLAG,
+    switch_flag(
+        "--human-first", "you play Black", action="store_const", dest="human", const="black"
+    ),
+    switch_flag(
+        "--agent-first", "you play White", action="store_const", dest="human", const="white"
+    ),
+)
 
 
 def game_to_play(args: Arguments) -> tuple[Study, Agent, AgentOptions]:
@@ -8605,17 +8519,11 @@ def gui_command(args: Arguments) -> None:
         print(transcript_line(game.study.game[-1]))
 
 
-def add_input_flags(parser: Parser) -> None:
-    text = "a file, - for standard input, a transcript, a board string, or 'start'"
-    parser.add_argument("input", metavar="INPUT", help=text)
-    parser.number("game", GAME)
-    parser.switch("--json", "print one line of JSON for each game or position")
-
-
-def analyze_flags(parser: Parser) -> None:
-    add_input_flags(parser)
-    parser.flag("--plot", "draw the game's swing (needs matplotlib)", metavar="FILE")
-    add_agent_flags(parser, default="bestfirst")
+ANALYZE_FLAGS = adding(
+    *INPUT_FLAGS,
+    file_flag("--plot", "draw the game's swing (needs matplotlib)"),
+    *agent_flags("bestfirst"),
+)
 
 
 def start_words(args: Arguments, game: Board, number: int | None) -> list[object]:
@@ -8648,7 +8556,8 @@ def analyze_command(args: Arguments) -> None:
     with contextlib.ExitStack() as stack:
         plot = output_path(args.plot, args.input) if args.plot else None
         axes = stack.enter_context(figure_for(plot)) if plot else None
-        agent = build_player("alphabeta:1" if needs_no_agent else args.agent, options)
+        searching = dataclasses.replace(options, exact_empties=0)  # the reviewer does the solving
+        agent = build_agent("alphabeta:1" if needs_no_agent else args.agent, searching)
         stack.callback(agent.close)
         is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
         reviewer = Reviewer(
@@ -8672,15 +8581,14 @@ def analyze_command(args: Arguments) -> None:
         notice(f"Saved the game's swing as {plot}.")
 
 
-def solve_flags(parser: Parser) -> None:
-    add_input_flags(parser)
-    parser.number("move", MOVE)
-    parser.number("depth", DEPTH)
-    evaluator = "rates positions at that depth"
-    parser.flag("--evaluator", evaluator, AgentOptions.evaluator, choices=EVALUATOR_WORDS)
-    parser.switch("--no-prune", "plain minimax, and what pruning would have saved")
-    parser.switch("--tree", "draw the game tree")
-    add_network_flags(parser)
+SOLVE_FLAGS = adding(
+    *INPUT_FLAGS,
+    MOVE_FLAG,
+    number_flag("depth", DEPTH),
+    switch_flag("--no-prune", "plain minimax, and what pruning would have saved"),
+    switch_flag("--tree", "draw the game tree"),
+    *NETWORK_FLAGS,
+)
 
 
 def solve_command(args: Arguments) -> None:
@@ -8722,10 +8630,11 @@ def solve_with_progress(search: Search, title: str) -> Solution:
         return search.run()
 
 
-def plot_flags(parser: Parser) -> None:
-    parser.add_argument("metrics", nargs="+", metavar="METRICS", help="the .jsonl files of runs")
-    parser.flag("--out", "the picture to write", "learning_curve.png", metavar="FILE")
-    parser.flag("--against", "what runs along the x axis", "games", choices=("games", "time"))
+PLOT_FLAGS = adding(
+    word_flag("metrics", "the .jsonl files of runs", nargs="+", metavar="METRICS"),
+    file_flag("--out", "the picture to write", "learning_curve.png"),
+    word_flag("--against", "what runs along the x axis", "games", choices=("games", "time")),
+)
 
 
 def plot_command(args: Arguments) -> None:
@@ -8752,12 +8661,13 @@ def gtp_command(args: Arguments) -> None:
     GtpEngine(agent_for, networks.size(args.board_size)).serve()
 
 
-def serve_flags(parser: Parser) -> None:
-    parser.flag("--host", "the address to listen on", "127.0.0.1")
-    parser.number("port", Option(2400, 0, 65535, "the port; 0 picks a free one"))
-    parser.flag("--color", "seat --agent (or mcts) as this colour", choices=COLORS, type=str.lower)
-    parser.switch("--quiet", "do not print the board after each move")
-    add_agent_flags(parser, default=None)
+SERVE_FLAGS = adding(
+    word_flag("--host", "the address to listen on", "127.0.0.1"),
+    number_flag("port", Option(2400, 0, 65535, "the port; 0 picks a free one")),
+    word_flag("--color", "seat --agent (or mcts) as this colour", choices=COLORS, type=str.lower),
+    switch_flag("--quiet", "do not print the board after each move"),
+    *agent_flags(None),
+)
 
 
 def serve_command(args: Arguments) -> None:
@@ -8784,14 +8694,14 @@ def serve_command(args: Arguments) -> None:
         server.serve_forever()
 
 
-def bot_flags(parser: Parser) -> None:
-    parser.flag("--color", "the colour to play", choices=COLORS, type=str.lower, required=True)
-    parser.flag("--url", "the server", "http://127.0.0.1:2400")
-    parser.number("games", Option(None, 1, 10**12, "stop after this many games (default: never)"))
-    where = "checkpoints/bot_COLOR_NxN.pt or --checkpoint"
-    parser.switch("--learn", f"learn from each game, in {where}")
-    parser.flag("--algo", f"the rule for --learn (default: {DEFAULT_ALGO})", choices=list(LEARNERS))
-    add_agent_flags(parser, default=None)
+BOT_FLAGS = adding(
+    word_flag("--color", "the colour to play", choices=COLORS, type=str.lower, required=True),
+    word_flag("--url", "the server", "http://127.0.0.1:2400"),
+    number_flag("games", Option(None, 1, 10**12, "stop after this many games (default: never)")),
+    switch_flag("--learn", "learn from each game, in checkpoints/bot_COLOR_NxN.pt or --checkpoint"),
+    word_flag("--algo", f"the rule for --learn (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
+    *agent_flags(None),
+)
 
 
 def bot_command(args: Arguments) -> None:
@@ -8853,16 +8763,16 @@ def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
 
 COMMANDS: dict[str, tuple[Callable[[Parser], None], Command]] = {
     "train": (train_flags, train_command),
-    "eval": (eval_flags, eval_command),
-    "rate": (rate_flags, rate_command),
-    "play": (play_flags, play_command),
-    "gui": (play_flags, gui_command),
-    "analyze": (analyze_flags, analyze_command),
-    "solve": (solve_flags, solve_command),
-    "plot": (plot_flags, plot_command),
-    "gtp": (add_agent_flags, gtp_command),
-    "serve": (serve_flags, serve_command),
-    "bot": (bot_flags, bot_command),
+    "eval": (EVAL_FLAGS, eval_command),
+    "rate": (RATE_FLAGS, rate_command),
+    "play": (PLAY_FLAGS, play_command),
+    "gui": (PLAY_FLAGS, gui_command),
+    "analyze": (ANALYZE_FLAGS, analyze_command),
+    "solve": (SOLVE_FLAGS, solve_command),
+    "plot": (PLOT_FLAGS, plot_command),
+    "gtp": (adding(*agent_flags("mcts")), gtp_command),
+    "serve": (SERVE_FLAGS, serve_command),
+    "bot": (BOT_FLAGS, bot_command),
 }
 
 
@@ -8872,8 +8782,8 @@ def parsed(argv: Sequence[str]) -> Arguments:
     parser.add_argument("--version", action="version", version=f"reversi_rl {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True, prog=program())
     for name, (add_flags, command) in COMMANDS.items():
-        summary, _, example = inspect.cleandoc(command.__doc__ or "").partition("\n\n")
-        example = example.replace("example:", f"example: {program()}")
+        summary, _, example = (command.__doc__ or "").partition("\n\n")
+        example = textwrap.dedent(example).replace("example:", f"example: {program()}")
         subparser = commands.add_parser(name, help=summary, description=summary, epilog=example)
         subparser.set_defaults(command=command, parser=subparser, words=argv)
         add_flags(subparser)
