@@ -2135,7 +2135,6 @@ def read_bytes(path: str | Path, limit: int) -> bytes:
 
 
 def new_identity() -> str:
-    """A name that nothing else has."""
     return os.urandom(6).hex()
 
 
@@ -2824,8 +2823,7 @@ def adapted(module: nn.Module, size: int) -> Network:
     def trial(size: int) -> None:
         network = ModuleNetwork(rules_for(size), copy.deepcopy(module))
         games = staggered_games(network.rules, 5, np.random.default_rng(0))
-        with seeded_torch(0):
-            network.predict(games)
+        network.predict(games)
 
     require_type("network", module, nn.Module, "a torch module")
     try:
@@ -3142,10 +3140,10 @@ def checkpoint_content(data: bytes) -> dict[str, Any]:
 
 
 def stored_settings(stored: Mapping[str, Any]) -> Settings:
-    known = [*setting_names(), "warm_start", "layout", *LEARNERS, *TRUNKS, OUTSIDE]
-    for name in stored["algo"], stored["network"], *stored:
-        if name not in known:
-            raise ReversiError(f"its setting {quoted(name)} needs a newer reversi_rl")
+    names, choices = [*setting_names(), "warm_start", "layout"], [*LEARNERS, *TRUNKS, OUTSIDE]
+    unknown = [f"{key} {stored[key]}" for key in ("algo", "network") if stored[key] not in choices]
+    if unknown := unknown + [name for name in stored if name not in names]:
+        raise ReversiError(f"its setting {quoted(unknown[0])} needs a newer reversi_rl")
     return settings_from(stored)
 
 
@@ -3220,12 +3218,6 @@ def means_shipped(source: Source | None) -> bool:
     return source == "shipped" and not os.path.isfile("shipped")
 
 
-def require_network_size(name: object, trained: TrainedNetwork, size: int) -> None:
-    if trained.size != size:
-        sizes = f"{board_name(trained.size)}, not for {board_name(size)}"
-        raise ReversiError(f"{name} is a network for {sizes}")
-
-
 def announce_network(label: str, path: Path, trained: TrainedNetwork) -> None:
     """Says how much it has trained, since a trial run plays by the same command as a good one."""
     known = trained.episodes or trained.training is not None or path.parent.suffix == ".snapshots"
@@ -3285,11 +3277,14 @@ class NetworkChoice:
 
     def _of_size(self, size: int | None, usual: Path | None = None) -> TrainedNetwork:
         source = usual or self.named
-        if isinstance(source, TrainedNetwork):
-            name, trained = "this", source
-        else:
-            name, trained = str(source), self._load(checked_path("a checkpoint", source))
-        require_network_size(name, trained, size or trained.size)
+        trained = (
+            source
+            if isinstance(source, TrainedNetwork)
+            else self._load(checked_path("a checkpoint", source))
+        )
+        if size and size != trained.size:
+            sizes = f"{board_name(trained.size)}, not for {board_name(size)}"
+            raise ReversiError(f"{source} is a network for {sizes}")
         return trained
 
     def _loaded(self, path: Path) -> TrainedNetwork:
@@ -3811,10 +3806,6 @@ MAX_TABLE_ENTRIES = 1_000_000
 Evaluator: TypeAlias = Callable[[Rules, int, int, bool], float]
 
 
-def disc_lead(rules: Rules, own: int, opp: int, black: bool) -> float:
-    return own.bit_count() - opp.bit_count()
-
-
 def mobility_and_corners(rules: Rules, own: Bits, opp: Bits, black: bool = True) -> Any:
     """Moves, empty squares beside the opponent, corners, and discs that give a corner away."""
     count = int.bit_count if type(own) is int else rules.count
@@ -3830,7 +3821,7 @@ def mobility_and_corners(rules: Rules, own: Bits, opp: Bits, black: bool = True)
 
 
 EVALUATORS: dict[str, Evaluator] = {
-    "discs": disc_lead,
+    "discs": lambda rules, own, opp, black: own.bit_count() - opp.bit_count(),
     "squares": lambda rules, own, opp, black: weighted_squares(rules, own, opp),
     "mobility": mobility_and_corners,
 }
@@ -3904,14 +3895,13 @@ class Search:
         self.table: dict[tuple[int, int, bool], tuple[float, float, int]] = {}
         self.nodes = 0
         self.guessed = False
-        self.on_progress: Callable[[], object] = lambda: None
 
         halves = range(board.size // 2), range(board.size // 2, board.size)
         sides = itertools.product(halves, repeat=2)
         self._quadrants = [self.rules.mask(itertools.product(rows, cols)) for rows, cols in sides]
 
-    def run(self) -> Solution:
-        board = self.board
+    def run(self, on_progress: Callable[[int], object] = lambda nodes: None) -> Solution:
+        board, self.on_progress = self.board, on_progress
         root = *board.position, board.moves, board.black_to_move, self.depth
         value, move = self._value(*root, -math.inf, math.inf)
         return Solution(move.bit_length() - 1, without_win(value), not self.guessed)
@@ -3964,7 +3954,7 @@ class Search:
         if value > alpha:  # only then is the move known to reach the value
             low, known = value, move
         self.table[key] = low, value if value < beta else high, known
-        self.on_progress()
+        self.on_progress(self.nodes)
         return value, move
 
     def _best_child(
@@ -3990,7 +3980,7 @@ class Search:
                 if alpha >= beta:
                     break
         if not self.shortcuts:
-            self.on_progress()
+            self.on_progress(self.nodes)
         return best, best_move
 
     def _children(self, own: int, opp: int, moves: int, depth: int, known: int) -> Iterator[Child]:
@@ -4046,15 +4036,14 @@ class Search:
 
 
 def solve_in_time(board: Board, seconds: float) -> Solution | None:
-    search, deadline = Search(board), time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
 
-    def look_at_the_clock() -> None:
+    def look_at_the_clock(nodes: int) -> None:
         if time.monotonic() > deadline:
             raise TimeoutError
 
-    search.on_progress = look_at_the_clock
     with contextlib.suppress(TimeoutError):
-        return search.run()
+        return Search(board).run(look_at_the_clock)
     return None
 
 
@@ -4333,7 +4322,6 @@ class BatchMinimaxAgent(Agent):
 
 DEFAULT_SIMULATIONS, MAX_SIMULATIONS = 200, 200_000
 MAX_MCTS_NODES = 4_000_000  # about 250 MB; larger jobs are split, and a timed search stops here
-MAX_BEST_FIRST_NODES = 1_500_000  # the same for nodes that all hold a position, and their costs
 
 
 class NetworkAgent(Agent):
@@ -4412,7 +4400,7 @@ class SearchingAgent(NetworkAgent):
 
 
 class BestFirstAgent(SearchingAgent):
-    WORD, MOST_NODES = "bestfirst", MAX_BEST_FIRST_NODES
+    WORD, MOST_NODES = "bestfirst", 1_500_000  # as much memory, since each node holds a position
 
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
         tree = BestFirst(self.network, positions_of(boards))
@@ -5121,6 +5109,11 @@ class ReviewedMove(NamedTuple):
     line: list[str]  # best play instead
 
 
+def solved_opinion(board: Board) -> Opinion:
+    search = Search(board)
+    return Opinion(*(solution := search.run()), search.main_line(solution))
+
+
 class Reviewer(NamedTuple):
     agent: Agent
     exact_empties: int = AgentOptions.exact_empties
@@ -5128,11 +5121,18 @@ class Reviewer(NamedTuple):
 
     def rated(self, board: Board, moves: Sequence[str], second: bool = False) -> list[RatedMove]:
         """The moves, best first, each by the position that it leads to."""
-        if board.empties() <= self.exact_empties:
-            ratings = [solved_move(board, move) for move in moves]
-        else:
-            effort = self.efforts[board.empties() <= LATE_EMPTIES][second]
-            ratings = rated_moves(self.agent.with_effort(effort), board, moves)
+        children = [board.after(move) for move in moves]
+        agent = self.agent.with_effort(self.efforts[board.empties() <= LATE_EMPTIES][second])
+        is_solvable = board.empties() <= self.exact_empties
+        opinions = map(solved_opinion, children) if is_solvable else agent.opinions(children)
+
+        limit, ratings = board.rules.squares, []
+        for move, child, opinion in zip(moves, children, opinions, strict=True):
+            if opinion.discs is None:
+                raise ReversiError(f"{agent.name} rates no positions; use bestfirst or alphabeta")
+            score = round(min(limit, max(-limit, -opinion.discs)))
+            line = [move, *with_passes(child, opinion.line or [opinion.square])]
+            ratings.append(RatedMove(move, score, opinion.exact, line))
         return sorted(ratings, key=lambda entry: -entry.score)
 
     def scores(self, board: Board) -> list[RatedMove]:
@@ -5254,25 +5254,6 @@ class Review:
         return largest
 
 
-def rated_moves(agent: Agent, board: Board, moves: Sequence[str]) -> list[RatedMove]:
-    children = [board.after(move) for move in moves]
-    limit, ratings = board.rules.squares, []
-    for move, child, opinion in zip(moves, children, agent.opinions(children), strict=True):
-        if opinion.discs is None:
-            raise ReversiError(f"{agent.name} rates no positions; use bestfirst, mcts or alphabeta")
-        score = round(min(limit, max(-limit, -opinion.discs)))
-        line = [move, *with_passes(child, opinion.line or [opinion.square])]
-        ratings.append(RatedMove(move, score, opinion.exact, line))
-    return ratings
-
-
-def solved_move(board: Board, move: str) -> RatedMove:
-    search = Search(board.after(move))
-    solution = search.run()
-    line = [move, *map(board.name_of, search.main_line(solution))]
-    return RatedMove(move, -round(solution.score), True, line)
-
-
 def discs_text(discs: int, exact: bool, sign: str = "") -> str:
     return f"{'' if exact else '~'}{discs:{sign}}"
 
@@ -5323,12 +5304,11 @@ class Study:
         self.line = self.line[: self.place + 1]
 
     def back(self) -> None:
-        if self.fork is None:
-            raise ReversiError("this is the game as played")
-        self.line, self.place, self.fork, self._is_taken_back = self.game, self.fork, None, False
+        if self.fork is not None:
+            self.line, self.place, self.fork = self.game, self.fork, None
+            self._is_taken_back = False
 
     def play(self, square: int) -> str:
-        """Returns the news of the move."""
         board = self.board.copy()
         news = play_and_announce(board, square)
         if self.fork is not None or not self.is_live():
@@ -5565,16 +5545,14 @@ class Trainer:
 
     def _status(self) -> str:
         now, began = self.run.progress, self._began
-        parts = []
-        if now.seconds > began.seconds:
-            speed = (now.episodes - began.episodes) / (now.seconds - began.seconds)
-            parts.append(f"{speed:.0f} games/s")
-        if self._losses:
-            losses = " ".join(f"{name} {loss:.3f}" for name, loss in self._losses.items())
-            parts.append(f"loss: {losses.replace('_loss', '')}")
-        if self._latest:
-            parts.append(f"{self._latest['score']:.0%} vs {self._latest['opponent']}")
-        return ", ".join(parts)
+        seconds = now.seconds - began.seconds
+        losses = " ".join(f"{name} {loss:.3f}" for name, loss in self._losses.items())
+        parts = [
+            f"{(now.episodes - began.episodes) / seconds:.0f} games/s" if seconds else "",
+            losses and f"loss: {losses.replace('_loss', '')}",
+            "{score:.0%} vs {opponent}".format(**self._latest) if self._latest else "",
+        ]
+        return ", ".join(filter(None, parts))
 
 
 class GameLearner(Agent):
@@ -5706,17 +5684,18 @@ def require_trainable(module: nn.Module) -> None:
 
 def checked_flags(flags: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The keywords that were given: the run's settings, and the limits of this budget."""
-    settings, limits = {}, {}
     for name, value in flags.items():
         if name not in (*RUN_OPTIONS, *setting_names()):
             raise ReversiError(f"train has no keyword {quoted(name)}; it takes the command's flags")
         if isinstance(value, bool):
             raise ReversiError(f"{flag_name(name)} cannot be {value}")
-        if value is not None and name in RUN_OPTIONS:
-            limits[name] = checked_number(flag_name(name), value, RUN_OPTIONS[name])
-        elif value is not None:
-            settings[name] = value
-    return settings, limits
+    given = {name: value for name, value in flags.items() if value is not None}
+    limits = {
+        name: checked_number(flag_name(name), given.pop(name), option)
+        for name, option in RUN_OPTIONS.items()
+        if name in given
+    }
+    return given, limits
 
 
 def first_network(
@@ -5732,7 +5711,6 @@ def first_network(
 
 
 def copy_of(trained: TrainedNetwork, module: nn.Module | None) -> TrainedNetwork:
-    """In `module`, if there is one."""
     if module is None:
         return copy.deepcopy(trained)
     return checkpoint_from(checkpoint_bytes(trained), module, trained)
@@ -5805,25 +5783,20 @@ def load_agent(
         raise ReversiError(f"the evaluator must be one of {', '.join(EVALUATOR_WORDS)}")
     if isinstance(exact_empties, numbers.Real) and exact_empties % 1 == 0:
         exact_empties = int(exact_empties)
-    exact_empties = checked_number("exact_empties", exact_empties, AGENT_OPTIONS["exact_empties"])
-    if move_time is not None:
-        move_time = checked_number("move_time", move_time, AGENT_OPTIONS["move_time"])
-    if seed is not None:
-        seed = checked_number("seed", seed, SEED)
+    limits = {**AGENT_OPTIONS, "seed": SEED}
+    asked = {"exact_empties": exact_empties, "move_time": move_time, "seed": seed}
+    checked = {
+        name: checked_number(name, value, limits[name])
+        for name, value in asked.items()
+        if value is not None or name == "exact_empties"
+    }
 
     if isinstance(checkpoint, nn.Module):
         given = {"network": OUTSIDE, "board_size": NetworkChoice(None).size(board_size)}
         checkpoint = new_run_network(given, None, checkpoint)
     networks = NetworkChoice(checkpoint)
-    options = AgentOptions(
-        networks,
-        networks.size(board_size),
-        move_time=move_time,
-        exact_empties=exact_empties,
-        evaluator=AgentOptions.evaluator if evaluator is None else evaluator,
-        seed=seed,
-    )
-    agent = build_agent(spec, options)
+    checked |= {} if evaluator is None else {"evaluator": evaluator}
+    agent = build_agent(spec, AgentOptions(networks, networks.size(board_size), **checked))
     if evaluator is not None and not isinstance(agent, AlphaBetaAgent):
         notice(f"{agent.name} does not use the evaluator, which is for minimax and alphabeta.")
     return agent
@@ -5938,7 +5911,6 @@ class Record:
     heading: Sequence[str] = ("", "", "", "")  # Black, White, the event and the date
 
     def replayed(self, number: int) -> Board:
-        """Errors name the line and the game's number."""
         try:
             board = Board(self.size) if self.start is None else Board.from_string(self.start)
         except ReversiError as error:
@@ -6186,7 +6158,6 @@ def marked_lines(lines: Iterable[TypedLine]) -> list[TypedLine]:
 
 
 def typed_games(lines: Sequence[TypedLine], size: int) -> list[Board]:
-    """Each line either begins a game, or goes on with the one above."""
     start = Board(size)
     loose = (line for line in lines if line.moves and not line.is_next and not line.cells)
     wraps = any(line.legal_share(start) < 1 for line in loose)
@@ -6610,7 +6581,6 @@ WRITERS = {"PGN": pgn_text, "GGF": ggf_text, "SGF": sgf_text}
 
 
 def format_of(path: Path) -> str:
-    """By the suffix. Any other gets one transcript a line."""
     return name if (name := path.suffix[1:].upper()) in WRITERS else "plain text"
 
 
@@ -6619,7 +6589,6 @@ def games_bytes(path: Path, games: Iterable[Board]) -> bytes:
 
 
 def save_game(path: Path, game: Board) -> str:
-    """Returns the news of it."""
     require_writable(path)
     write_atomically(path, games_bytes(path, [game]))
     return f"Saved {path} as {format_of(path)}."
@@ -6894,7 +6863,6 @@ class TableHandler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True  # or each reply on a kept-alive connection waits 40 ms
     timeout = IDLE_SECONDS
-    wbufsize = -1
 
     def _refusal(self, path: str) -> tuple[int, str] | None:
         host, origin = self.headers.get("Host", "localhost"), self.headers.get("Origin")
@@ -6949,11 +6917,6 @@ class TableHandler(http.server.BaseHTTPRequestHandler):
             self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)
-
-    def handle_expect_100(self) -> bool:
-        accepted = super().handle_expect_100()
-        self.wfile.flush()
-        return accepted
 
     def log_message(self, *_: Any) -> None:
         """The board is the log."""
@@ -7256,6 +7219,7 @@ class WindowGame:
         self._options = options
         self._asks_color = human is None
         self._moved_at = -math.inf
+        self._told_of = study.board  # to which the news and the animation belong
         self._level: int | None = None  # chosen, but not yet loaded
         self._scores: dict[str, list[RatedMove]] = {}  # by position, outside the review
         self._answer: tuple[Board, Opinion] | None = None
@@ -7308,28 +7272,17 @@ class WindowGame:
     def switch(self, name: str) -> None:
         self.switches[name] ^= True
 
-    def go_to(self, place: int) -> None:
-        self.study.go_to(place)
-        self._jumped()
-
     def go_to_mistake(self, direction: int) -> None:
         """The next or the previous of the worst moves, in the game as played."""
-        self.back()
+        self.study.back()
         here, review = self.study.place, self.study.review
         ahead = [at for at in (review.worst() if review else []) if (at - here) * direction > 0]
-        self.go_to(min(ahead, key=lambda at: abs(at - here), default=here))
-        self.news = "" if ahead else "No further mistake is known."
-
-    def back(self) -> None:
-        if self.study.fork is not None:
-            self.study.back()
-            self._jumped()
+        self.study.go_to(min(ahead, key=lambda at: abs(at - here), default=here))
 
     def undo(self) -> None:
         latest = self.study.line[max(0, self.study.place - 1)].turn
         with contextlib.suppress(ReversiError):
             self.study.undo(latest if self.switches["both sides"] else self.side() or latest)
-            self._jumped()
 
     def restart(self) -> None:
         record, end = self.study.record, self.study.game[-1]
@@ -7337,7 +7290,6 @@ class WindowGame:
             say(transcript_line(end))
         self.study = Study(record.origin() if record.is_over() else record)
         self.human = None if self._asks_color else self.human
-        self._jumped()
 
     def choose_level(self, level: int) -> None:
         if self._options.networks.exists(self._options.size):
@@ -7360,10 +7312,12 @@ class WindowGame:
 
     def update(self) -> None:
         """Once the latest search has ended, use its answer or start the most urgent one."""
+        study, board, review = self.study, self.study.board, self.study.review
+        if board is not self._told_of:  # after a jump
+            self._told_of, self._moved_at, self.news, self.estimate = board, -math.inf, "", ""
         if not self.search.done():
             return
         self.search.result()  # raises what went wrong there
-        study, board, review = self.study, self.study.board, self.study.review
         is_scored = not board.moves or (review and study.fork is None) or self.scores()
 
         if self._level:
@@ -7391,14 +7345,12 @@ class WindowGame:
     def _score(self, board: Board) -> None:
         self._scores[board.to_string()] = default_reviewer(self._options).scores(board)
 
-    def _jumped(self) -> None:
-        self._moved_at, self.news, self.estimate = -math.inf, "", ""
-
     def _play(self, square: int) -> None:
         self.before, self._moved_at = self.study.board, time.monotonic()
         # The agent moves again at once after the person's pass, which must stay readable.
         passed = self.before.plies[-1:] == [PASS] and self.agents_turn()
         self.news = ("You passed. " if passed else "") + self.study.play(square)
+        self._told_of = self.study.board
 
 
 class Canvas:
@@ -7483,12 +7435,12 @@ class Painter:
             if box.collidepoint(pixel):
                 game.choose_level(level)
         if self._back.collidepoint(pixel):
-            game.back()
+            game.study.back()
         elif game.study.review and self.canvas.box(*self.GRAPH).collidepoint(pixel):
             left, _, width, _ = self.GRAPH
             across = (self.canvas.point(pixel)[0] - left) / width
-            game.back()
-            game.go_to(round(across * (len(game.study.game) - 1)))
+            game.study.back()
+            game.study.go_to(round(across * (len(game.study.game) - 1)))
         elif game.choosing_color():
             hit = (color for color, box in self._colors.items() if box.collidepoint(pixel))
             game.human = next(hit, None)
@@ -7672,7 +7624,7 @@ def run_window(pygame: Any, game: WindowGame) -> None:
     screen = pygame.display.set_mode((900, 620), pygame.RESIZABLE)
     painter, clock = Painter(Canvas(pygame, screen), game.study.board.size), pygame.time.Clock()
     pygame.key.set_repeat(300, 80)
-    held = None  # only the arrows repeat
+    held = None  # only the steps repeat
     steps = {pygame.K_LEFT: -1, pygame.K_RIGHT: 1, pygame.K_HOME: -999, pygame.K_END: 999}
     actions: dict[Any, Callable[[], None]] = {
         pygame.K_h: lambda: game.switch("scores"),
@@ -7680,7 +7632,7 @@ def run_window(pygame: Any, game: WindowGame) -> None:
         pygame.K_b: lambda: game.switch("both sides"),
         pygame.K_n: lambda: game.go_to_mistake(1),
         pygame.K_p: lambda: game.go_to_mistake(-1),
-        pygame.K_g: game.back,
+        pygame.K_g: lambda: game.study.back(),
         pygame.K_u: game.undo,
         pygame.K_s: game.save,
         pygame.K_r: game.restart,
@@ -7688,13 +7640,12 @@ def run_window(pygame: Any, game: WindowGame) -> None:
     }
 
     while True:
-        game.update()
         for event in pygame.event.get():
             key = event.key if event.type == pygame.KEYDOWN else None
             if event.type == pygame.QUIT or key == pygame.K_ESCAPE:
                 return
             if key in steps:
-                game.go_to(game.study.place + steps[key])
+                game.study.go_to(game.study.place + steps[key])
             elif key in actions and key != held:
                 actions[key]()
             elif event.type == pygame.MOUSEBUTTONDOWN and event.button == pygame.BUTTON_LEFT:
@@ -7703,6 +7654,7 @@ def run_window(pygame: Any, game: WindowGame) -> None:
 
         if (screen := pygame.display.get_surface()).get_size() != painter.canvas.shape:
             painter = Painter(Canvas(pygame, screen), game.study.board.size)
+        game.update()
         painter.draw(game)
         pygame.display.flip()
         clock.tick(60 if game.animation() < 1 else 20)
@@ -7712,7 +7664,12 @@ def run_window(pygame: Any, game: WindowGame) -> None:
 # Plots
 # ==================================================================================================
 
-CURVE_KEYS = ("episodes", "seconds", "score", "mean_margin", "value_loss", "policy_loss")
+PANELS = {  # the title for each key of the metrics
+    "score": "Score in evaluation",
+    "mean_margin": "Mean margin in discs (bands cover every seed's 95% interval)",
+    "value_loss": "Value loss",
+    "policy_loss": "Policy loss",
+}
 PICTURE_MARK = "Drawn by reversi_rl"  # such a file may be replaced without keeping it
 
 
@@ -7740,11 +7697,13 @@ class Curve(NamedTuple):
 
 
 def curve_point(line: Mapping[str, Any]) -> dict[str, Any]:
-    point = {key: float(line[key]) for key in CURVE_KEYS if key in line}
+    point = {key: float(line[key]) for key in ("episodes", "seconds", *PANELS) if key in line}
     for key, interval in ("score", line["score_ci"]), ("mean_margin", line.get("margin_ci")):
         if key in point:
             point[f"{key} low"], point[f"{key} high"] = map(float, interval or [point[key]] * 2)
-    if not point.keys() >= set(CURVE_KEYS[:3]) or not all(map(math.isfinite, point.values())):
+    if not point.keys() >= {"episodes", "seconds", "score"} or not all(
+        map(math.isfinite, point.values())
+    ):
         raise ValueError(line)
     return {**point, "opponent": str(line.get("opponent"))}
 
@@ -7792,15 +7751,12 @@ def curve_groups(curves: Sequence[Curve]) -> list[tuple[str, list[Curve]]]:
     labelled = []
     for first, *others in groups.values():
         traits = [f"{key} {first.settings[key]}" for key in telling if key in first.settings]
-        label = first.name
-        if others:
-            label = f"{', '.join(traits) or 'mean'} ({1 + len(others)} seeds)".replace("_", " ")
-        labelled.append((printable(label, 80), [first, *others]))
+        label = f"{', '.join(traits) or 'mean'} ({1 + len(others)} seeds)".replace("_", " ")
+        labelled.append((printable(label if others else first.name, 80), [first, *others]))
     return labelled
 
 
 def checked_picture(path: Path) -> Path:
-    """Fail now, before the work that is to be drawn."""
     optional_module("matplotlib", "matplotlib")
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise ReversiError(f"cannot draw to {path}; end the name in .png, .svg, .pdf or .jpg")
@@ -7839,17 +7795,15 @@ def shared_marks(group: Sequence[Curve], across: str, key: str) -> Array:
 def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
     """`panels` are two rows of two axes."""
     across, axis_name = ("seconds", "Seconds") if against == "time" else ("episodes", "Games")
-    axes_for = dict(zip(CURVE_KEYS[2:], panels.flat, strict=True))
-    score, margin, value_loss, policy_loss = axes_for.values()
-
-    # The rules' losses differ a hundredfold, and a policy gradient's may be negative.
-    for axes in value_loss, policy_loss:
+    axes_for = dict(zip(PANELS, panels.flat, strict=True))
+    score, _, *losses = axes_for.values()
+    for key, axes in axes_for.items():
+        axes.set(title=PANELS[key], xlabel=axis_name)
+        axes.sharex(score)
+    for axes in losses:  # the rules' losses differ a hundredfold, and some are negative
         axes.set_yscale("asinh", linear_width=0.01)
         axes.yaxis.set_major_locator(importlib.import_module("matplotlib.ticker").AutoLocator())
         axes.yaxis.set_major_formatter("{x:.3g}")
-    for axes in panels.flat:
-        axes.sharex(score)
-        axes.set_xlabel(axis_name)
 
     groups = curve_groups([stretch for curve in curves for stretch in curve.by_opponent()])
     for index, (_, group) in enumerate(groups):
@@ -7863,12 +7817,9 @@ def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
             axes.plot(marks, means.mean(0), color=f"C{index}", marker=marker)
             axes.fill_between(marks, lows.min(0), highs.max(0), facecolor=f"C{index}", alpha=0.15)
 
-    score.set(title="Score in evaluation", ylim=(0, 1))
+    score.set_ylim(0, 1)
     score.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
     score.legend(score.lines, [label for label, _ in groups], fontsize=9)
-    margin.set(title="Mean margin in discs (bands cover every seed's 95% interval)")
-    value_loss.set(title="Value loss")
-    policy_loss.set(title="Policy loss")
 
 
 def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
@@ -8029,7 +7980,8 @@ def ranking_lines(
     yield "  Move   Score    Loss  Policy"
     for move, score, exact, _ in ranking:
         loss = discs_text(ranking[0].score - score, exact and ranking[0].exact)
-        yield f"  {move:4} {discs_text(score, exact, '+'):>7} {loss:>7} {percent(policy.get(move)):>7}"
+        lead = discs_text(score, exact, "+")
+        yield f"  {move:4} {lead:>7} {loss:>7} {percent(policy.get(move)):>7}"
     yield f"Best line: {' '.join(ranking[0].line[:12])}"
 
 
@@ -8091,11 +8043,7 @@ def report_solution(
 
 Arguments: TypeAlias = argparse.Namespace
 Command: TypeAlias = Callable[[Arguments], None]
-
-
-class Flag(NamedTuple):
-    name: str
-    options: dict[str, Any]  # for argparse
+Flag: TypeAlias = tuple[str, dict[str, Any]]  # its name, and the options for argparse
 
 
 def word_flag(name: str, text: str, default: Any = None, **options: Any) -> Flag:
@@ -8105,11 +8053,11 @@ def word_flag(name: str, text: str, default: Any = None, **options: Any) -> Flag
         return given
 
     shown = f" (default: {default})" if default is not None else ""
-    return Flag(name, {"default": default, "help": text + shown, "type": not_empty, **options})
+    return name, {"default": default, "help": text + shown, "type": not_empty, **options}
 
 
 def switch_flag(name: str, text: str, **options: Any) -> Flag:
-    return Flag(name, {"action": "store_true", "help": text, **options})
+    return name, {"action": "store_true", "help": text, **options}
 
 
 def number_flag(name: str, option: Option) -> Flag:
@@ -8147,25 +8095,13 @@ def adding(*flags: Flag) -> Callable[[Parser], None]:
     return add_to
 
 
-MACHINE_FLAGS = (
-    word_flag("--device", "where the network runs", "auto", choices=DEVICES),
-    number_flag("threads", THREADS),
-)
+DEVICE_FLAG = word_flag("--device", "where the network runs", "auto", choices=DEVICES)
 NETWORK_FLAGS = (
-    file_flag(
-        "--checkpoint",
-        "the network, or 'shipped' (default: checkpoints/reversi_NxN.pt, or else shipped)",
-    ),
-    number_flag(
-        "board_size", Option(None, 4, 16, "squares along a side (default: the checkpoint's, or 8)")
-    ),
-    word_flag(
-        "--evaluator",
-        "rates positions at the depth of minimax and alphabeta",
-        AgentOptions.evaluator,
-        choices=EVALUATOR_WORDS,
-    ),
-    *MACHINE_FLAGS,
+    file_flag("--checkpoint", "a file or 'shipped' (default: checkpoints/reversi_NxN.pt, if any)"),
+    number_flag("board_size", Option(None, 4, 16, "squares a side (default: the network's, or 8)")),
+    word_flag("--evaluator", "for a fixed depth", AgentOptions.evaluator, choices=EVALUATOR_WORDS),
+    DEVICE_FLAG,
+    number_flag("threads", THREADS),
 )
 MATCH_FLAGS = (
     number_flag("games", MATCH_GAMES),
@@ -8173,19 +8109,10 @@ MATCH_FLAGS = (
     file_flag("--openings", "a file of games to start from (default: random)"),
     switch_flag("--json", "print the result as JSON"),
 )
-GAME_FLAG = number_flag(
-    "game", Option(None, 1, MAX_FILE_GAMES, "take only the Nth game of the file")
-)
-MOVE_FLAG = number_flag(
-    "move", Option(None, 1, 10**6, "start before the Nth move, as analyze counts")
-)
+GAME_FLAG = number_flag("game", Option(None, 1, MAX_FILE_GAMES, "take only the Nth game"))
+MOVE_FLAG = number_flag("move", Option(None, 1, 10**6, "start just before the Nth move"))
 INPUT_FLAGS = (
-    word_flag(
-        "input",
-        "a file, - for standard input, a transcript, a board string, or 'start'",
-        metavar="INPUT",
-        type=str,
-    ),
+    ("input", {"metavar": "INPUT", "help": "a file, - (stdin), moves, a board string or 'start'"}),
     GAME_FLAG,
     switch_flag("--json", "print one line of JSON for each game or position"),
 )
@@ -8243,22 +8170,15 @@ def output_path(name: str, *inputs: str | None) -> Path:
 
 def setting_flag(name: str, options: Mapping[str, Option]) -> Flag:
     """It has no default of its own, since a run that goes on keeps its settings."""
-    texts = (
-        f"{algo and f'{algo}: '}{one.help} (default: {one.default})"
-        for algo, one in options.items()
-    )
+    texts = (f"{algo}: {one.help} (default: {one.default})" for algo, one in options.items())
     option = next(iter(options.values()))
     low = type(option.default)(option.low)  # its type tells whether the flag is whole
-    return number_flag(name, Option(None, low, option.high, "; ".join(texts)))
+    return number_flag(name, Option(None, low, option.high, "; ".join(texts).removeprefix(": ")))
 
 
 def train_flags(parser: Parser) -> None:
     adding(
-        *(
-            number_flag(name, option)
-            for name, option in RUN_OPTIONS.items()
-            if option is not THREADS
-        ),
+        *itertools.starmap(number_flag, RUN_OPTIONS.items()),
         file_flag("--checkpoint", "the run's file (default: checkpoints/reversi_NxN.pt)"),
         file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
         switch_flag("--overwrite", "start afresh, replacing the checkpoint"),
@@ -8266,7 +8186,7 @@ def train_flags(parser: Parser) -> None:
         word_flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS)),
         *(setting_flag(name, {"": option}) for name, option in COMMON_OPTIONS.items()),
         *itertools.starmap(setting_flag, rule_options().items()),
-        *MACHINE_FLAGS,
+        DEVICE_FLAG,
     )(parser)
 
 
@@ -8302,7 +8222,7 @@ def match_openings(args: Arguments, size: int) -> tuple[int, Callable[[], Iterat
 
 
 def play_matches(matches: Sequence[Match], games: int, conclude: Callable[[], object]) -> None:
-    """`conclude` reports the games so far also after Ctrl-C or a failed engine."""
+    """`conclude` reports the games so far, also after Ctrl-C or a failed engine."""
     total = len(matches) * games
     shape = "{percentage:3.0f}%|{bar}| {n:.0f}/{total} games, {elapsed}<{remaining}"
     try:
@@ -8321,10 +8241,7 @@ def play_matches(matches: Sequence[Match], games: int, conclude: Callable[[], ob
 
 EVAL_FLAGS = adding(
     *agent_flags("mcts"),
-    word_flag(
-        "--opponent",
-        "as --agent (default: alphabeta:3; with --opponent-checkpoint, the same as --agent)",
-    ),
+    word_flag("--opponent", "an agent (default: alphabeta:3, or --agent on --opponent-checkpoint)"),
     file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
     *MATCH_FLAGS,
     file_flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts"),
@@ -8388,12 +8305,7 @@ def score_positions(args: Arguments) -> None:
 
 
 RATE_FLAGS = adding(
-    word_flag(
-        "players",
-        "a checkpoint, a folder of them, 'shipped', or a word of --agent",
-        nargs="+",
-        metavar="PLAYER",
-    ),
+    word_flag("players", "checkpoints, their folders, 'shipped' or agents' words", nargs="+"),
     *MATCH_FLAGS,
     file_flag("--plot", "draw rating against games trained (needs matplotlib)"),
     *agent_flags("policy"),
@@ -8459,12 +8371,8 @@ PLAY_FLAGS = adding(
     word_flag("--start", "go on from a game or position, as analyze reads them", metavar="INPUT"),
     GAME_FLAG,
     MOVE_FLAG,
-    switch_flag(
-        "--human-first", "you play Black", action="store_const", dest="human", const="black"
-    ),
-    switch_flag(
-        "--agent-first", "you play White", action="store_const", dest="human", const="white"
-    ),
+    switch_flag("--human-first", "play Black", action="store_const", dest="human", const="black"),
+    switch_flag("--agent-first", "play White", action="store_const", dest="human", const="white"),
 )
 
 
@@ -8617,17 +8525,12 @@ def solve_command(args: Arguments) -> None:
         title = f"Position {args.game}" if args.game else f"Position {number} of {len(boards)}"
         search = (DrawnSearch if args.tree else Search)(board, args.depth, evaluator, prune)
         with torch_threads(options.threads):
-            solution = solve_with_progress(search, title)
+            with progress_bar(None, " nodes", desc=title, unit_scale=True, delay=1) as bar:
+                solution = search.run(lambda nodes: bar.update(nodes - bar.n))
             pruned = Search(board, args.depth, evaluator, shortcuts=not args.tree)
             if args.no_prune:
                 pruned.run()
             report_solution(search, solution, pruned.nodes, title, args)
-
-
-def solve_with_progress(search: Search, title: str) -> Solution:
-    with progress_bar(None, " nodes", desc=title, unit_scale=True, delay=1) as bar:
-        search.on_progress = lambda: bar.update(search.nodes - bar.n)
-        return search.run()
 
 
 PLOT_FLAGS = adding(
@@ -8741,7 +8644,7 @@ def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
     path = Path(args.checkpoint or f"checkpoints/bot_{args.color}_{board_name(size)}.pt")
     given: dict[str, Any] = {"algo": args.algo} if args.algo else {}
     if path.exists():  # before anything beside it is touched
-        require_network_size(path, load_checkpoint(path), size)
+        NetworkChoice(path).get(size)
     else:  # the seed keeps two new bots from being twins
         given |= {"board_size": size, "seed": COLORS.index(args.color)}
     require_device(args.device)

@@ -79,7 +79,7 @@ def test_scores_keep_their_sign_across_passes():
 @pytest.mark.parametrize("mode", MODES)
 def test_an_evaluator_is_told_who_is_to_move_also_after_a_pass(mode):
     def blacks_lead(rules, own, opp, black):  # tells the colours apart, as disc_lead does not
-        return rl.disc_lead(rules, own, opp, black) + (100 if black else -100)
+        return rl.EVALUATORS["discs"](rules, own, opp, black) + (100 if black else -100)
 
     board = Board.from_transcript(BLACK_PASSES)
     assert Search(board, 2, blacks_lead, **mode).run().score == minimax(board, 2, blacks_lead)
