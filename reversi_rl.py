@@ -7234,7 +7234,7 @@ class WindowGame:
         return self.human if self.study.fork is None else self.tries_as
 
     def choosing_color(self) -> bool:
-        return self.side() is None and not self.study.is_closed
+        return self.side() is None and self.study.is_live()
 
     def agents_turn(self) -> bool:
         board = self.study.board

@@ -20,8 +20,9 @@ def kill_repeatedly(folder, rounds):
         with running(f"{train} --episodes 1000000", program=SAVING_OFTEN):
             wait_until(lambda before=before: episodes_of(path) > before)
             time.sleep(chance.uniform(0, 0.3))
-        assert set(os.listdir(folder)) <= {"run.pt", "run.jsonl", "run.pt.tmp"}
-        inside += "run.pt.tmp" in os.listdir(folder)
+        scratch = len(list(Path(folder).glob("run.pt.*.tmp")))
+        assert len(os.listdir(folder)) == 2 + scratch <= 3
+        inside += scratch
     last = run(f"{train} --episodes {episodes_of(path) + 100}")
     assert last.returncode == 0
     assert "Finishing an unfinished run" in last.stderr

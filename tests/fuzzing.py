@@ -40,7 +40,7 @@ def read_some(reader, samples, rounds):
 
 def games(rounds):
     boards = [rl.Board.from_transcript(BLACK_PASSES + "e3"), random_game(4, 0)]
-    writers = rl.typed_text, rl.pgn_text, rl.ggf_text
+    writers = rl.typed_text, rl.pgn_text, rl.ggf_text, rl.sgf_text
     samples = [write(board).encode() for write in writers for board in boards]
     wthor = rl.WTHOR_HEADER.pack(20, 1, 1, 1, 1, 0, 2001, 8, 0, 0, 0)
     samples += [

@@ -129,8 +129,8 @@ def test_a_levels_games_vary_and_a_seed_repeats_them(level):
 
 def test_a_low_level_prefers_good_moves_without_always_playing_them():
     board = playable(8, 40, 1)[0]
-    ranking = rl.rated_moves(load_agent("bestfirst:1"), board, board.legal_moves())
-    order = [board.square_of(entry.move) for entry in sorted(ranking, key=lambda e: -e.score)]
+    ranking = rl.Reviewer(load_agent("bestfirst:1")).rated(board, board.legal_moves())
+    order = [board.square_of(entry.move) for entry in ranking]
     squares = [opinion.square for opinion in load_agent("level:3", seed=0).opinions([board] * 300)]
     assert 3 * squares.count(order[-1]) < squares.count(order[0]) < 250
 
@@ -139,7 +139,7 @@ def test_a_level_that_sees_the_end_gives_the_margin_of_the_move_it_chose():
     boards = playable(8, 3, 12)
     level = rl.LevelAgent(Clueless(8).trained(), 7, seed=0)
     for board, opinion in zip(boards, level.opinions(boards), strict=True):
-        assert opinion.discs == rl.solved_move(board, board.name_of(opinion.square)).score
+        assert opinion.discs == -rl.solved_opinion(board.after(board.name_of(opinion.square))).discs
 
 
 @pytest.mark.slow

@@ -176,3 +176,9 @@ def test_packing_keeps_the_policy_and_counts_an_earlier_networks_games(tiny):
     assert (small.episodes, small.training) == (2 * run.episodes, None)
     board = rl.Board.from_transcript("b1", 4)
     assert small.policy(board) == pytest.approx(run.policy(board), abs=0.01)
+
+
+def test_a_warm_start_from_shipped_takes_the_nearest_size(cli):
+    nearest = [rl.nearest_shipped_size(size) for size in (4, 6, 7, 8, 9, 10, 16)]
+    assert nearest == [6, 6, 8, 8, 10, 10, 10]
+    assert rl.new_run_network({"board_size": 5}, "shipped").settings.warm_start == 6

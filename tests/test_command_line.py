@@ -1,6 +1,11 @@
+import itertools
+import os
 import re
+import sys
 
 import pytest
+import tqdm.std
+from support import TINY
 
 import reversi_rl as rl
 
@@ -34,6 +39,10 @@ import reversi_rl as rl
         ("play --level 11", "1 to 10"),
         ("play --level 3 --agent random", "drop it"),
         ("play --game 2", "--start"),
+        ("play --move 2", "--start"),
+        ("play --agent random --start f5d6 --move 3", "no move 3: the game has 2 moves"),
+        ("solve f5d6 --move 3", "no move 3: the game has 2 moves"),
+        ("solve f5d6 --move 0", "--move"),
         ("eval --agent level", "not an agent"),
         ("rate random", "two players"),
         ("rate random nothing.pt", "nothing.pt"),
@@ -74,3 +83,38 @@ def test_a_board_string_is_taken_for_neither_a_file_nor_a_flag(cli, text):
 
 def test_empty_input_is_not_the_start_position(cli):
     assert "no game found" in cli.error(["solve", "", "--depth", "1"])
+
+
+def test_the_script_alone_names_the_three_commands_to_start_with(cli):
+    assert re.search("train'.*eval --agent mcts'.*play --human-first'", cli.error(""))
+
+
+def test_a_files_name_stays_one_line_of_text_in_every_message(cli):
+    name = "a\x1b[2J\nb"
+    for line in (
+        [*f"train {TINY} --episodes 1".split(), "--checkpoint", name],
+        ["eval", "--checkpoint", name, "--games", 2, "--save-games", f"{name}.sgf"],
+    ):
+        shown = cli(line) + cli.err
+        assert "a [2J b" in shown
+        assert "\x1b" not in shown
+        assert "\nb" not in shown
+    assert "as SGF" in cli.err
+
+
+def test_a_log_gets_a_line_of_progress_now_and_then(cli, monkeypatch):
+    line = "eval --agent random --opponent random --board-size 4 --games 2"
+    cli(line)
+    assert cli.err == ""
+    monkeypatch.setattr(tqdm.std, "time", itertools.count(0, 3).__next__)
+    cli(line)
+    assert 1 < len(re.findall(r"(?m)^\d+%.*games", cli.err)) < 12
+    assert "\r" not in cli.err
+
+
+def test_torchrun_is_not_advised_on_windows(cli, monkeypatch):
+    monkeypatch.setattr(rl, "allowed_cores", lambda threads: 8)
+    monkeypatch.setattr(sys, "platform", "win32")
+    os.mkdir("folder")
+    cli.error("train --checkpoint folder")
+    assert "torchrun" not in cli.err

@@ -1,11 +1,16 @@
+import contextlib
+import csv
 import json
 import random
 import re
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
+from releases import RELEASES, released_module
 from support import BLACK_PASSES, ROOT, WIPE_OUT, outside_data, random_game, write_games
+from typed_files import generated_file
 
 import reversi_rl as rl
 from reversi_rl import Board, ReversiError, read_games
@@ -258,6 +263,11 @@ def test_a_start_position_is_honoured():
         ("<?xml version='1.0'?><game>f5d6</game>", "XML"),
         (b"PK\x03\x04 f5d6", "ZIP"),
         ("", "no game found"),
+        (Board().to_string()[:64], "side to move is missing"),
+        (str(Board()), "diagram is not read"),
+        ('name,moves\n"Ann,f5d6\nBob,f5f6\n', "quote in the CSV is not closed"),
+        ("f5 d6\nc3 d3\nthen b3", "line 3, game 1, move 5: 'then'"),
+        ("f5d6\nGame two: c3d3", "line 2, game 2, move 1: c3"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "neither text nor WTHOR"),
     ],
     ids=lambda value: str(value)[:30],
@@ -267,13 +277,13 @@ def test_what_cannot_be_read_is_named(data, message):
         read(data)
 
 
-@pytest.mark.parametrize("suffix", [".txt", ".pgn", ".ggf"])
+@pytest.mark.parametrize("suffix", [".txt", ".pgn", ".ggf", ".sgf"])
 @pytest.mark.parametrize("size", [4, 8, 11])
 def test_written_games_read_back(suffix, size):
     games = [random_game(size, seed, empties) for seed, empties in enumerate([0, 0, 0, 5])]
     games.append(Board.from_string(games[-1].to_string()))
     games[-1].push(games[-1].legal_moves()[0])
-    games[0].players = 'gtp:engine "x" [1] \\', "(; {"
+    games[0].players = 'gtp:engine "x" [1] \\', "a (;B[f5] {GM[2"
     write_games(path := Path("out" + suffix), games)
     back = read_games(path)
     assert back == games
@@ -288,6 +298,9 @@ def test_the_limits_are_checked_before_any_game(monkeypatch):
     monkeypatch.setattr(rl, "MAX_FILE_GAMES", 3)
     for data in (
         "a1\n" * 4,
+        "Game one: a1\n" * 4,
+        "7) a1b1c1\n" * 4,
+        "name,moves\n" + "Ann,a1b1\n" * 4,
         '[Event "x"]\na1\n' * 4,
         "(;GM[Othello]B[a1];)" * 4,
         wthor(["a1"] * 4),
@@ -324,3 +337,82 @@ def test_real_wthor_ends_on_its_results():
 @pytest.mark.parametrize("word", ["pass", "pa", "ps", "--"])
 def test_a_line_with_only_a_pass_is_no_title(word):
     assert read(f"{BLACK_PASSES}\n{word}\n")[0].turn == "white"
+
+
+@pytest.mark.parametrize(
+    ("text", "games"),
+    [
+        ("f5d6\nc4c3\n", "f5d6 c4c3"),
+        ("f5 f6\ne6 f4\ne3 c5\n", "f5f6e6f4e3c5"),
+        ("1. f5 f6\n2. e6 f4\n", "f5f6e6f4"),
+        ("1. f5d6c3\n2. d3c5\n", "f5d6c3 d3c5"),
+        ("f5 d6\nc3 d3\nf5 f6\n", "f5d6c3d3 f5f6"),
+        ("f5 d6\nc3 d3\n\nc4 c3\n", "f5d6c3d3 c4c3"),
+        (f"{WIPE_OUT[:8]}\n{WIPE_OUT[8:]}\nf5\n", f"{WIPE_OUT} f5"),
+        ("#1. f5 d6\n", "f5d6"),
+        ("Round 2 # f5d6 was best\nc4\n", "c4"),
+        ("name,moves\n# Ann,f5d6\n#2,c4c3\n", "c4c3"),
+    ],
+)
+def test_where_a_game_goes_on_and_where_one_begins(text, games):
+    assert transcripts(text) == games.split()
+
+
+@pytest.mark.slow
+def test_what_a_release_read_reads_the_same():
+    """The second release comes first, since the first dropped games after a #."""
+    try:
+        releases = [released_module(commit) for commit in reversed(RELEASES)]
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs the git history")
+
+    def readings(data):
+        Path("games.txt").write_bytes(data)
+        for release in releases[:1] if b"Game #" in data.replace(b"\0", b"") else releases:
+            with contextlib.suppress(release.ReversiError):
+                yield [game.transcript() for game in release.read_games("games.txt")]
+
+    chance, compared = random.Random(0), 0
+    for data in (generated_file(chance) for _ in range(400)):
+        if released := next(readings(data), None):
+            assert transcripts(data) == released, data
+            compared += 1
+    assert compared > 300
+
+
+def test_a_path_may_be_bytes():
+    Path("games.txt").write_text("f5d6")
+    assert read_games(b"games.txt") == [Board.from_transcript("f5d6")]
+
+
+def test_a_cell_may_be_of_any_length():
+    limit = csv.field_size_limit()
+    assert transcripts(f"note,moves\n{'word ' * 40_000},f5d6\n") == ["f5d6"]
+    assert csv.field_size_limit() == limit
+
+
+def test_names_arrive_in_the_encoding_that_the_file_has_or_states():
+    assert read(PGN.encode("latin-1"))[0].players[0] == "Zoé"
+    assert read_games(INPUTS / "charset.sgf")[0].players[0] == "能"
+
+
+def test_written_sgf_is_standard():
+    game = Board.from_transcript(BLACK_PASSES + "e3")
+    game.players, game.occasion = ("A]\\", "Zoé"), ("Cup", "2024.05.??")
+    assert rl.sgf_text(game) == (
+        "(;FF[4]GM[2]CA[UTF-8]SZ[8]PB[A\\]\\\\]PW[Zoé]EV[Cup]DT[2024-05]AB[ed][de]AW[dd][ee]PL[B]\n"
+        ";B[dc] ;W[cc] ;B[bc] ;W[bb] ;B[fe] ;W[ac] ;B[aa] ;W[ca] ;W[ec])\n"
+    )
+    assert "RE[B+64]" in rl.sgf_text(Board.from_transcript(WIPE_OUT))
+
+
+def test_players_event_and_date_survive_each_format_that_has_a_place_for_them():
+    tags = '[Event "Cup \\"A\\" [1]"]\n[Date "2024.05.11"]\n[Black "Zoé"]\n[White "B\\\\"]\n'
+    games = read(tags + "1. f5")
+    for name in "a.sgf", "b.pgn", "c.ggf":
+        write_games(Path(name), games)
+        games = read_games(name)
+        assert games[0].players == ("Zoé", "B\\")
+        assert games[0].occasion[0] == ("" if name == "c.ggf" else 'Cup "A" [1]')
+        assert rl.date_parts(games[0]) == ["2024", "05", "11"]
+    assert '[Date "????.??.??"]' in rl.pgn_text(read("f5")[0])

@@ -155,3 +155,8 @@ def test_an_engine_is_started_without_a_shell_or_not_at_all(cli, command):
         ["eval", "--agent", "random", "--opponent", f"gtp:{command}"], status
     )
     assert not Path("made").exists()
+
+
+def test_a_move_that_is_no_vertex_is_a_syntax_error(cli):
+    replies = cli("gtp --agent random", "play b foo\nplay b a1\nplay B F5\n").split("\n\n")
+    assert replies[:3] == ["? syntax error", "? illegal move", "= "]

@@ -96,3 +96,18 @@ def test_bad_files(cli, tiny):
 def test_without_matplotlib_one_line_says_how_to_install_it(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "pip install matplotlib" in cli.error(f"plot {metrics('a.jsonl', [0.5])}")
+
+
+def test_scores_against_different_opponents_are_not_joined():
+    need_module("matplotlib")
+    lines = [
+        {"episodes": n, "seconds": n, "score": 0.5, "score_ci": [0, 1], "opponent": opponent}
+        for n, opponent in enumerate(["random", "random", "minimax:2"])
+    ]
+    Path("run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    with rl.figure_for(Path("out.svg"), 2, 2) as panels:
+        rl.draw_curves(panels, [rl.read_curve("run.jsonl")], "games")
+    scores = panels[0][0]
+    assert [line.get_xdata().tolist() for line in scores.lines] == [[0, 1], [2]]
+    labels = [text.get_text() for text in scores.get_legend().texts]
+    assert labels == ["run against random", "run against minimax:2"]

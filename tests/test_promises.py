@@ -128,6 +128,12 @@ def test_train_takes_its_flags_as_keywords_and_returns_a_network():
     require("size episodes policy value", dir(network))
 
 
+def test_the_names_under_which_progress_is_stored(tiny):
+    names = "episodes seconds budget_minutes budget_episodes first_episode first_second finished"
+    stored = torch.load(tiny, weights_only=True)["training"]["progress"]
+    assert " ".join(stored) == f"{names} evaluated_at snapshots snapshots_kept"
+
+
 def test_the_gtp_commands(cli):
     require(GTP_COMMANDS, cli("gtp --agent random", typed="list_commands\nquit\n").split())
 
@@ -247,19 +253,16 @@ def test_a_released_run_trains_on_in_its_own_files(cli, name):
     ended_at = rl.load_network(checkpoint).episodes
     assert 0 <= ended_at - (run["ends_at"] or started_at + 2) < 10
 
-    after = files_here()
-    assert after[metrics].startswith(before[metrics])
-    assert json.loads(after[metrics].splitlines()[-1])["episodes"] == ended_at
+    # Where the name is another today, the released files are copied, and stay as they are.
+    after, stem = files_here(), checkpoint.removesuffix(".pt")
+    assert after[f"{stem}.jsonl"].startswith(before[metrics])
+    assert json.loads(after[f"{stem}.jsonl"].splitlines()[-1])["episodes"] == ended_at
+    for path in snapshots_of(run):
+        assert after[f"{stem}.snapshots/{Path(path).name}"] == before[path]
     if run["snapshots"]:
-        assert rl.load_network(max(Path(run["snapshots"]).iterdir())).episodes == ended_at
+        assert rl.load_network(max(Path(f"{stem}.snapshots").iterdir())).episodes == ended_at
 
-    # A new budget may take its first snapshot again, and makes its start the previous network.
-    may_change = {checkpoint, metrics}
-    if not run["ends_at"]:
-        may_change.add(run["previous"])
-        for path in snapshots_of(run)[-1:]:
-            require_answers(path, run["networks"][path])
-            may_change.add(path)
+    may_change = {checkpoint, f"{stem}.jsonl", *([] if run["ends_at"] else [f"{stem}.previous.pt"])}
     assert {path for path in before if after.get(path) != before[path]} <= may_change
 
 

@@ -9,6 +9,13 @@ import reversi_rl as rl
 from reversi_rl import Board
 
 
+def reviewed(game, agent):
+    review = rl.Review(game, rl.Reviewer(agent, 0, rl.PLAIN_EFFORTS))
+    for at in iter(review.next_position, None):
+        review.look_at(at)
+    return review
+
+
 def test_exact_losses_add_up_to_the_result(cli):
     (review,) = cli.json(f"analyze {WHITE_PASSES_4X4}d1c1 --board-size 4")
     moves = review["moves"]
@@ -61,11 +68,10 @@ def test_only_a_second_look_names_a_move_among_the_worst():
             return [rl.Opinion(rl.squares_of(board.moves)[0], 0) for board in boards]
 
     game, first_look = random_game(6, 3, empties=10), rl.load_agent("alphabeta:1")
-    for second_look, is_blamed in (first_look, True), (Indifferent(), False):
-        looks = rl.Looks(first_look, second_look)
-        review = rl.Review(game, rl.Reviewer(looks, looks, 0))
-        list(review.steps())
-        assert bool(review.worst()) == is_blamed
+    same = rl.load_agent("alphabeta:1")
+    for second_look, is_blamed in (same, True), (Indifferent(), False):
+        first_look.with_effort = {1: same, 3: second_look}.get
+        assert bool(reviewed(game, first_look).worst()) == is_blamed
 
 
 def test_a_move_is_not_charged_a_loss_that_the_rest_of_the_game_disproves():
@@ -76,11 +82,27 @@ def test_a_move_is_not_charged_a_loss_that_the_rest_of_the_game_disproves():
             leads = [10 if board.position == feared else 0 for board in boards]
             return list(map(rl.Opinion, (rl.squares_of(b.moves)[0] for b in boards), leads))
 
-    looks = rl.Looks(Fearful(), Fearful())
     for game in "f5", "f5d6c3":
-        review = rl.Review(Board.from_transcript(game), rl.Reviewer(looks, looks, 0))
-        list(review.steps())
-        assert review.moves()[0].loss == 0
+        assert reviewed(Board.from_transcript(game), Fearful()).moves()[0].loss == 0
+
+
+def test_a_ranking_agrees_with_the_charge_and_no_move_stands_above_the_best():
+    review = reviewed(random_game(6, 3, empties=10), rl.load_agent("alphabeta:1"))
+    for at, move in review.moves().items():
+        scores = {entry.move: entry.score for entry in review.ranking(at)}
+        assert scores[move.move] == (move.black_lead if move.color == "black" else -move.black_lead)
+        assert max(scores.values()) <= scores[move.move] + move.loss
+
+
+def test_each_mistake_comes_with_the_command_that_tries_it_again(cli):
+    game = random_game(4, 3)
+    write_games(Path("my games.pgn"), [random_game(4, 0), game])
+    for source in "'my games.pgn' --game 2", game.transcript():
+        out = cli(f"analyze {source} --board-size 4")
+        commands = re.findall(r"Try it again: .*?(play .* --move (\d+))", out)
+        assert len(commands) == out.count("Better: ") > 0
+        for command, move in commands:
+            assert cli(command).endswith(f"{rl.transcript_line(game.turns()[int(move) - 1])}\n")
 
 
 @pytest.mark.slow

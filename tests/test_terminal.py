@@ -130,3 +130,73 @@ def test_one_game_of_an_archive_is_picked_by_its_number(cli):
 def test_a_game_that_ends_early_reads_as_clubs_score_it(cli):
     out = cli(f"play --agent random --start {WIPE_OUT[:-2]}", "c5\n")
     assert "Black wins 13-0 (64-0 with the empty squares)." in out
+
+
+def transcripts_in(out):
+    return re.findall(r"Transcript: (.*)", out)
+
+
+def test_redo_takes_back_an_undo(cli):
+    played = transcripts_in(cli(PLAY, "f5\n"))
+    out = cli(PLAY, "f5\nundo\nredo\nredo\n")
+    assert transcripts_in(out) == played
+    assert out.count("no move to redo") == 1
+
+
+def test_moves_lists_them_as_analyze_numbers_them(cli):
+    out = cli(f"play --agent random --start {BLACK_PASSES}e3 --human-first", "moves\n")
+    assert "7.a1  8.c1  9.e3\n" in out
+
+
+def test_new_prints_the_game_that_it_ends(cli):
+    first, second = transcripts_in(cli(PLAY, "f5\nnew\nd3\n"))
+    assert (first[:2], second[:2], len(second)) == ("f5", "d3", 4)
+
+
+def test_after_resigning_the_game_can_be_saved_but_not_played_on(cli):
+    out = cli(PLAY, "f5\nresign\nc4\nsave lost.sgf\nnew\nd3\n")
+    assert "Black resigns. White wins." in out
+    assert "the game is over" in out
+    assert "Saved lost.sgf as SGF." in out
+    assert rl.read_games("lost.sgf")[0].players == ("Human", "alphabeta:1")
+    assert [len(transcript) for transcript in transcripts_in(out)] == [4, 4]
+
+
+def test_a_hint_scores_every_move_and_marks_estimates(cli):
+    out = cli(f"play --agent random --board-size 4 --start {WHITE_PASSES_4X4}", "hint")
+    assert re.findall(r"(?m)^  (\w\d) +(\S+)$", out) == [("c1", "+10"), ("d1", "-4")]
+    out = cli("play --agent random --board-size 5 --human-first", "hint")
+    assert sorted(re.findall(r"(?m)^  (\w\d) +~", out)) == sorted(Board(5).legal_moves())
+
+
+def test_a_level_keeps_its_estimate_to_itself(cli):
+    out = cli("play --level 1 --board-size 6")
+    assert "Black plays" in out
+    assert "Estimate" not in out
+
+
+def test_a_move_of_a_game_is_tried_again_and_the_game_is_still_there(cli):
+    record = f'[Event "Cup"]\n[Date "1999"]\n[Black "Ann"]\n[White "Bob"]\n{WIPE_OUT}\n'
+    Path("game.pgn").write_text(record)
+    typed = "g3\nsave game.pgn\nsave tried.pgn\nback\nredo\nredo\nredo\nredo\nsave same.sgf\n"
+    out = cli("play --agent alphabeta:1 --start game.pgn --move 3", typed)
+    assert "You are Black" in out
+    assert "Variation. Your move" in out
+    assert "game.pgn exists already" in out
+    assert Path("game.pgn").read_text() == record
+
+    (tried,), (same,) = rl.read_games("tried.pgn"), rl.read_games("same.sgf")
+    assert (tried.transcript()[:6], same.transcript()) == ("e6f4g3", WIPE_OUT)
+    assert (same.players, same.occasion) == (("Ann", "Bob"), ("Cup", "1999"))
+
+
+def test_a_save_that_fails_gets_one_line_and_the_game_goes_on(cli):
+    Path("file").touch()
+    out = cli(PLAY, "f5\nsave file/game.pgn\nsave game.txt\n")
+    assert "cannot write file/game.pgn" in out
+    assert "Saved game.txt as plain text." in out
+
+
+def test_solve_takes_a_move_of_a_game(cli):
+    (solved,) = cli.json(f"solve {WHITE_PASSES_4X4}d1c1 --board-size 4 --move 10")
+    assert (solved["move"], solved["score"]) == ("c1", 10)

@@ -31,104 +31,214 @@ class Slow(rl.Agent):
         return [rl.Opinion(rl.squares_of(board.moves)[0], 3) for board in boards]
 
 
-def window_game(board, human="black"):
-    agent, analyst = Slow(), rl.load_agent("alphabeta:1")
-    looks = rl.Looks(analyst, analyst)
-    cast = rl.Cast(
-        level=lambda level: rl.load_agent(f"level:{level}"),
-        helper=lambda: agent,
-        reviewer=lambda: rl.Reviewer(looks, looks, 10),
-    )
-    return rl.WindowGame(agent, cast, board, human)
+def window_game(board, human="black", move=None):
+    options = rl.AgentOptions(rl.NetworkChoice(None), board.size)
+    return rl.WindowGame(rl.Study(board, move), Slow(), options, human)
 
 
 def settle(game, condition):
     wait_until(lambda: game.update() or condition())
 
 
-@pytest.fixture
-def game(monkeypatch):
+def at_rest(game):
+    """Until nothing is left to search or to play."""
+    game.agent.go.set()
+    while True:
+        search, board = game.search, game.study.board
+        search.result(60)
+        game.update()
+        if game.search is search and game.study.board is board and not game.agents_turn():
+            return game
+
+
+def click(game, *names):
+    for name in names:
+        game.click(game.study.board.square_of(name))
+
+
+@pytest.fixture(autouse=True)
+def _quick_flips(monkeypatch):
     monkeypatch.setattr(rl, "FLIP_SECONDS", 1e-6)
+
+
+@pytest.fixture
+def game():
     return window_game(Board())
+
+
+@pytest.fixture
+def reviewed():
+    """Black's tenth move, d1, loses 14."""
+    return at_rest(window_game(Board.from_transcript(WHITE_PASSES_4X4 + "d1c1a3", 4), None))
+
+
+@pytest.fixture
+def pygame(monkeypatch):
+    need_module("pygame")
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    yield (module := rl.open_display())
+    module.quit()
+
+
+def send(pygame, game, *actions):
+    """Runs the window's loop on keys by name, and on clicks at points of the layout."""
+    pygame.display.set_mode((900, 620))
+    for action in (*actions, "escape"):
+        if isinstance(action, str):
+            for kind in pygame.KEYDOWN, pygame.KEYUP:
+                pygame.event.post(pygame.Event(kind, key=pygame.key.key_code(action)))
+        else:
+            pixel = round(10 * action[0]), round(10 * action[1])
+            pygame.event.post(pygame.Event(pygame.MOUSEBUTTONDOWN, button=1, pos=pixel))
+    rl.run_window(pygame, game)
+    at_rest(game)
+
+
+def drawn(pygame, game):
+    painter = rl.Painter(rl.Canvas(pygame, pygame.Surface((900, 620))), game.study.board.size)
+    painter.draw(game)
+    return painter
+
+
+def color_at(painter, x, y):
+    return "#{:02x}{:02x}{:02x}".format(*painter.canvas.screen.get_at(painter.canvas.pixel(x, y)))
 
 
 @pytest.mark.parametrize("action", ["undo", "restart"])
 def test_a_late_answer_is_dropped(game, action):
-    game.click(game.board.square_of("f5"))
+    click(at_rest(game), "f5")
+    game.agent.go.clear()
     game.update()
     assert game.status() == "Thinking..."
     getattr(game, action)()
-    game.click(game.board.square_of("c4"))
-    game.agent.go.set()
-    settle(game, game.humans_turn)
-    assert game.board.transcript() == "c4c3"
+    click(game, "c4")
+    assert at_rest(game).study.board.transcript() == "c4c3"
     assert game.estimate == "White ahead by about 3 discs"
 
 
 def test_clicks_count_only_on_legal_squares_and_in_turn(game):
-    for name in ("a1", "f5", "f6"):
-        game.click(game.board.square_of(name))
-    assert game.board.transcript() == "f5"
+    click(game, "a1", "f5", "f6")
+    assert game.study.board.transcript() == "f5"
 
 
-def test_a_hint_does_not_move(game):
-    game.agent.go.set()
-    game.ask_hint()
-    settle(game, lambda: game.hint)
-    assert (game.news, game.board) == ("Hint: d3", Board())
+def test_scores_come_on_request_for_every_move_and_are_kept():
+    game = at_rest(window_game(Board(5)))
+    assert game.scores() == []
+    game.switch("scores")
+    scores = at_rest(game).scores()
+    assert sorted(entry.move for entry in scores) == sorted(Board(5).legal_moves())
+    click(game, scores[0].move)
+    at_rest(game).undo()
+    assert game.scores() is scores
 
 
 def test_a_restart_prints_the_game_that_it_ends(game, capsys):
-    game.click(game.board.square_of("f5"))
+    click(game, "f5")
     game.restart()
-    assert (capsys.readouterr().out, game.board) == ("Transcript: f5\n", Board())
+    assert (capsys.readouterr().out, game.study.board) == ("Transcript: f5\n", Board())
 
 
 def test_a_level_takes_over_from_the_next_move(game):
     game.choose_level(3)
-    game.click(game.board.square_of("f5"))
-    settle(game, game.humans_turn)
-    assert game.board.players == ("Human", "level:3")
+    click(game, "f5")
+    settle(game, lambda: game.status() == "Your move")
+    game.save()
+    assert rl.read_games(next(Path().iterdir()))[0].players == ("Human", "level:3")
 
 
-def test_a_finished_game_is_reviewed_and_played_on_from_any_point():
-    game = window_game(Board.from_transcript(WHITE_PASSES_4X4 + "c1d1", 4), None)
-    settle(game, lambda: game.review and not game.analysing())
-    game.go_to(game.cursor - 2)
-    assert [entry[:2] for entry in game.review.ranking(game.cursor)] == [("c1", 10), ("d1", -4)]
-    game.click(game.board.square_of("d1"))
-    assert (game.review, game.human) == (None, "black")
-    assert game.board.transcript() == WHITE_PASSES_4X4 + "d1"
+def test_only_one_search_runs_at_a_time(reviewed):
+    reviewed.agent.go.clear()
+    reviewed.study.go_to(3)
+    click(reviewed, "d4")
+    reviewed.update()
+    thinking = reviewed.search
+    reviewed.study.back()
+    reviewed.study.review = None  # so that a review wants to start
+    reviewed.update()
+    assert reviewed.search is thinking
+    assert at_rest(reviewed).study.review.worst()
 
 
 def test_saving_twice_keeps_both(game):
-    game.click(game.board.square_of("f5"))
+    click(game, "f5")
     game.save()
     game.save()
     assert [rl.read_games(path)[0].transcript() for path in Path().iterdir()] == ["f5", "f5"]
 
 
-def test_passes_and_draws_are_shown(game):
-    game.board, game.human = Board.from_transcript(BLACK_PASSES[:-2]), "white"
-    game.click(game.board.square_of("c1"))
+def test_passes_and_draws_are_shown():
+    click(game := window_game(Board.from_transcript(BLACK_PASSES[:-2]), "white"), "c1")
     assert "Black must pass" in game.news
-    game.board = Board.from_transcript(DRAW_4X4, 4)
-    assert game.status() == "Draw, 8-8"
+    assert window_game(Board.from_transcript(DRAW_4X4, 4)).status() == "Draw, 8-8"
+
+
+def test_keys_and_the_graph_walk_the_game(pygame, reviewed):
+    mistakes = sorted(reviewed.study.review.worst())
+    for actions, place in (
+        (["left", "left"], 10),
+        (["home", "right"], 1),
+        (["end"], 12),
+        ([(62 + 26 * 4 / 12, 40)], 4),
+        (["end", "p"], mistakes[-1]),
+        (["p"], mistakes[-2]),
+        (["n"], mistakes[-1]),
+    ):
+        send(pygame, reviewed, *actions)
+        assert reviewed.study.place == place
+
+
+@pytest.mark.parametrize("way_back", ["g", (75, 33)])
+def test_a_variation_looks_different_and_the_way_back_computes_nothing(pygame, reviewed, way_back):
+    study, painter = reviewed.study, drawn(pygame, reviewed)
+    review, moves = study.review, study.review.moves()
+    review.look_at = None
+    send(pygame, reviewed, "home", "right", "right", painter.centre(Board(4).square_of("a3")))
+    assert (study.fork, study.board.transcript()[:6], study.place) == (2, "c4b4a3", 4)
+    assert color_at(drawn(pygame, reviewed), 5, 5) == painter.VARIATION
+
+    send(pygame, reviewed, way_back)
+    assert (study.fork, study.place, study.review, review.moves()) == (None, 2, review, moves)
+    assert color_at(drawn(pygame, reviewed), 5, 5) == painter.FELT
+
+
+def test_one_may_move_for_both_sides(pygame, reviewed):
+    centre = drawn(pygame, reviewed).centre
+    send(
+        pygame, reviewed, "b", "home", *(centre(Board(4).square_of(name)) for name in ("a2", "a3"))
+    )
+    assert reviewed.study.board.transcript() == "a2a3"
+    send(pygame, reviewed, "u")
+    assert reviewed.study.board.transcript() == "a2"
+
+
+def test_a_mistakes_dot_stands_on_its_move(pygame, reviewed):
+    assert reviewed.study.review.moves()[9][:3] == (10, "black", "d1")
+    painter = drawn(pygame, reviewed)
+    for place, has_dot in (9, True), (10, False):
+        column = {color_at(painter, 62 + 26 * place / 12, y / 10) for y in range(355, 465)}
+        assert (painter.MARK in column) == has_dot
+
+
+def test_an_exact_score_stands_on_a_plate_and_an_estimate_does_not(pygame, reviewed):
+    send(pygame, reviewed, "h", "left", "left", "left")
+    send(pygame, early := window_game(Board(5)), "h")
+    for game, is_exact in (reviewed, True), (early, False):
+        painter, best = drawn(pygame, game), game.scores()[0]
+        x, y = painter.centre(game.study.board.square_of(best.move))
+        beside_it = color_at(painter, x - 0.36 * 55 / painter.size, y)
+        assert (beside_it == painter.ACCENT) == best.exact == is_exact
 
 
 @pytest.mark.parametrize("shape", [(900, 620), (300, 800), (40, 30)])
 @pytest.mark.parametrize("size", [4, 16])
-def test_any_window_draws_and_finds_its_squares(monkeypatch, shape, size):
-    need_module("pygame")
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    pygame = rl.open_display()
+def test_any_window_draws_and_finds_its_squares(pygame, shape, size):
     painter = rl.Painter(rl.Canvas(pygame, surface := pygame.Surface(shape)), size)
     painter.draw(game := window_game(Board(size)))
     assert painter.square_at((0, 0)) is None
     for square, name in enumerate(rl.square_names(size)) if shape[0] > 100 else ():
         pixel = painter.canvas.pixel(*painter.centre(square))
         assert painter.square_at(pixel) == square
-        if color := game.board.disc(name):
+        if color := game.study.board.disc(name):
             assert surface.get_at(pixel)[:3] == pytest.approx(
                 pygame.Color(painter.DISCS[color])[:3], abs=4
             )
@@ -159,7 +269,7 @@ def test_a_whole_game_with_real_clicks():
     watching = (
         "show = rl.Painter.draw; rl.FLIP_SECONDS = 0.01; "
         "rl.Painter.draw = lambda self, game: (show(self, game), "
-        "game.board.is_over() and open('over', 'w').close())"
+        "game.study.board.is_over() and open('over', 'w').close())"
     )
     with virtual_screen() as screen:
         options = {"program": patched(watching), "env": screen.env}
@@ -184,21 +294,22 @@ def test_the_review_with_real_keys_and_clicks():
     need_module("pygame")
     watching = (
         "show = rl.Painter.draw; rl.Painter.draw = lambda self, game: (show(self, game), "
-        "open(f'at {game.cursor}' if game.review else 'playing', 'w').close())"
+        "open(f'at {game.study.place}' if game.study.fork is None else 'trying', 'w').close(), "
+        "game.study.review and open('reviewed', 'w').close())"
     )
     game = WHITE_PASSES_4X4 + "c1d1"
     with virtual_screen() as screen:
         options = {"program": patched(watching), "env": screen.env}
         with running(f"gui --agent greedy --board-size 4 --start {game}", **options) as gui:
             window = screen.window(gui)
-            wait_until(Path("at 11").exists)
+            wait_until(Path("reviewed").exists)
             screen.xdotool("key", "Left", "s")
             saved = wait_until(lambda: Path("at 10").exists() and list(Path().glob("*.pgn")))
             screen.click(window, 620 + 260 * 4 / 11, 400)  # the graph
             wait_until(Path("at 4").exists)
             screen.xdotool("key", "Return")
-            wait_until(Path("playing").exists)
+            wait_until(Path("trying").exists)
             screen.xdotool("key", "Escape")
             result = finish(gui)
     assert rl.read_games(saved[0])[0].transcript() == game
-    assert result.stdout.endswith(f"Transcript: {game}\nTranscript: {game[:8]}\n")
+    assert result.stdout.endswith(f"Transcript: {game}\n")

@@ -1,0 +1,34 @@
+"""The released scripts, taken from git, to compare today's behaviour with."""
+
+import functools
+import importlib.util
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import ROOT
+
+RELEASES = "ad70f4e", "454439f"
+
+
+@functools.cache
+def folder():
+    return tempfile.TemporaryDirectory()
+
+
+@functools.cache
+def released_file(commit, name="reversi_rl.py"):
+    """Raises CalledProcessError in a copy that lacks the history."""
+    path = Path(folder().name) / f"{commit}_{Path(name).name}"
+    show = ["git", "-C", ROOT, "show", f"{commit}:{name}"]
+    path.write_bytes(subprocess.run(show, check=True, capture_output=True).stdout)
+    return path
+
+
+@functools.cache
+def released_module(commit):
+    spec = importlib.util.spec_from_file_location(f"release_{commit}", released_file(commit))
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,247 @@
+"""The user's own torch module, and planes as the way in and out."""
+
+import copy
+import dataclasses
+import json
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import BLACK_PASSES, TINY_FLAGS, WIPE_OUT, playable, random_game
+from torch import nn
+
+import reversi_rl as rl
+from reversi_rl import Board, ReversiError, load_agent, load_network
+
+
+class Mine(nn.Module):
+    """With all that tends to go wrong: BatchNorm, dropout, buffers and a frozen layer."""
+
+    calls = ()  # a list, to note each call's mode and whether it has gradients
+
+    def __init__(self, size=4, width=16):
+        super().__init__()
+        self.frozen = nn.Linear(3 * size * size, width).requires_grad_(False)
+        self.trunk = nn.Sequential(nn.BatchNorm1d(width), nn.Dropout(0.1), nn.Linear(width, width))
+        self.policy, self.value = nn.Linear(width, size * size), nn.Linear(width, 1)
+        self.register_buffer("mask", torch.tensor([0.123456, -math.inf]))
+
+    def forward(self, planes):
+        if isinstance(self.calls, list):
+            self.calls.append((self.trunk[0].training, torch.is_grad_enabled()))
+        hidden = self.trunk(self.frozen(planes.flatten(1))).relu()
+        return self.spoil(self.policy(hidden), self.value(hidden)[:, 0].tanh())
+
+    def spoil(self, logits, values):
+        return logits, values
+
+
+def spoilt(spoil):
+    return type("Spoilt", (Mine,), {"spoil": staticmethod(spoil)})()
+
+
+def train(module, **flags):
+    return rl.train(**{**TINY_FLAGS, "episodes": 20, "network": module, **flags})
+
+
+def same(first, second):
+    ours, theirs = first.state_dict(), second.state_dict()
+    return all(torch.equal(ours[name], theirs[name]) for name in ours)
+
+
+def files_here():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("size", [4, 9])
+def test_a_boards_observation_is_that_of_games(size):
+    games = rl.Games(2, size)
+    for _ in range(9):
+        games.step(games.legal().argmax(1))
+        assert games.board(1).observation().dtype == np.uint8
+        assert (games.board(1).observation() == games.observation()[1]).all()
+
+
+def test_predict_rates_a_pass_by_the_other_side_and_the_end_by_its_result():
+    network, stuck = load_network(), Board.from_transcript(BLACK_PASSES)
+    boards = [stuck, stuck.after("pass"), Board.from_transcript(WIPE_OUT), random_game(8, 0, 30)]
+    planes = np.stack([board.observation() for board in boards])
+    planes[:, 2] = 1  # the legal moves are worked out anew
+    policy, values = network.predict(torch.tensor(planes).float())
+
+    assert (policy.dtype, values.dtype, policy.shape) == (np.float32, np.float32, (4, 64))
+    assert policy.sum(1) == pytest.approx([0, 1, 0, 1], abs=1e-5)
+    assert values[0] == pytest.approx(-values[1]) != 0
+    assert values[2] == pytest.approx(-0.2 - 0.8 * math.tanh(2))
+    logits, raw = network.model.predict(rl.positions_of(boards[3:]))
+    assert policy[3] == pytest.approx(rl.softmax(logits)[0], abs=1e-5)
+    assert values[3] == pytest.approx(raw[0], abs=1e-5)
+    assert values == pytest.approx([network.value(board) for board in boards], abs=1e-5)
+    assert [part.shape for part in network.predict(planes[:0])] == [(0, 64), (0,)]
+
+
+@pytest.mark.parametrize(
+    "planes",
+    [np.zeros((3, 4, 4)), np.zeros((1, 3, 6, 6)), "f5", np.ones((1, 3, 4, 4)), [[1], [1, 2]]],
+)
+def test_predict_refuses_what_is_no_batch_of_positions(tiny, planes):
+    with pytest.raises(ReversiError, match="planes must"):
+        load_network(tiny).predict(planes)
+
+
+@pytest.mark.parametrize("spec", ["policy", "mcts:8", "bestfirst:8", "level:6", "alphabeta:2"])
+def test_every_agent_plays_a_module_in_evaluation_mode_and_leaves_it_as_it_was(spec):
+    module = Mine(6)
+    module.trunk[1].eval()
+    before, module.calls = copy.deepcopy(module), []
+    evaluator = "network" if spec == "alphabeta:2" else None
+    agent = load_agent(spec, module, board_size=6, evaluator=evaluator)
+    assert agent.choose(Board(6)) in Board(6).legal_moves()
+    assert set(module.calls) == {(False, False)}
+    assert same(module, before)
+    assert [part.training for part in module.modules()] == [p.training for p in before.modules()]
+
+
+def test_a_module_that_wraps_a_network_searches_as_that_network(tiny):
+    network, boards = load_network(tiny), playable(4, 9, 6)
+
+    class Wrapped(nn.Module):
+        def forward(self, planes):
+            own, opp = (
+                network.model.rules.pack(planes[:, side].flatten(1).numpy() > 0) for side in (0, 1)
+            )
+            return network.model(rl.Positions(network.model.rules, own, opp))
+
+    for spec in "mcts:20", "bestfirst:10":
+        agents = (load_agent(spec, one, 4, exact_empties=0) for one in (network, Wrapped()))
+        ours, theirs = (agent.opinions(boards) for agent in agents)
+        assert ours == theirs
+
+
+@pytest.mark.parametrize("algo", rl.LEARNERS)
+def test_every_rule_trains_a_module_in_place_and_a_file_brings_it_back(algo):
+    module = Mine().eval()
+    before, module.calls = copy.deepcopy(module), []
+    random_state = torch.get_rng_state()
+    network = train(module, algo=algo, checkpoint="mine.pt", snapshots=1)
+
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert set(module.calls) == {(False, False), (True, True)}
+    assert not module.training
+    assert same(module.frozen, before.frozen)
+    assert not same(module.trunk[2], before.trunk[2])
+    assert module.trunk[0].num_batches_tracked > 0
+    for path in "mine.pt", max(Path("mine.snapshots").iterdir()):
+        opened = load_network(path, network=(fresh := Mine()))
+        assert same(fresh, module)
+        assert opened.policy(Board(4)) == network.policy(Board(4))
+    assert b"Mine" not in Path("mine.pt").read_bytes()
+
+
+def test_a_stopped_run_with_dropout_ends_as_one_never_stopped():
+    def interrupt(line):
+        if 40 < line["episodes"] < 90:
+            raise KeyboardInterrupt
+
+    whole = Mine()
+    train(whole, checkpoint="whole.pt")
+    Path("parts.pt").write_bytes(Path("whole.pt").read_bytes())
+    train(whole, checkpoint="whole.pt", episodes=100)
+    with pytest.raises(KeyboardInterrupt):
+        train(Mine(), checkpoint="parts.pt", episodes=100, eval_every=10, on_metrics=interrupt)
+    assert math.isfinite(load_network("parts.pt", network=Mine()).value(Board(4)))
+    train(parts := Mine(), checkpoint="parts.pt", episodes=100)
+    assert same(whole, parts)
+
+
+def test_a_trained_module_goes_where_a_checkpoint_does():
+    network = train(module := Mine())
+    before = copy.deepcopy(module)
+    assert train(None, checkpoint=network).episodes > network.episodes
+    assert same(module, before)
+    train(warm := Mine(), init_checkpoint=network)
+    assert same(warm.frozen, module.frozen)
+
+
+FAULTS = {
+    r"logits \[5, 16\] and values \[5\], not \[\[5, 16\], \[5, 1\]\]": lambda: spoilt(
+        lambda logits, values: (logits, values[:, None])
+    ),
+    r"logits \[5, 16\] and values \[5\], not \[\[5, 16\]\]": lambda: spoilt(
+        lambda logits, _: logits
+    ),
+    r"finite logits \[5, 16\].*NaN": lambda: spoilt(lambda x, values: (x, values * math.nan)),
+    "module is for 6x6, not for 4x4": lambda: Mine(6),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS, ids=["values", "one output", "nan", "size"])
+def test_a_faulty_module_is_named_and_no_file_changes(message):
+    train(Mine(), checkpoint="mine.pt")
+    before, module = files_here(), FAULTS[message]()
+    for call in (
+        lambda: load_agent("mcts:2", module, 4),
+        lambda: load_network("mine.pt", network=module),
+        lambda: train(module, checkpoint="new.pt"),
+        lambda: train(module, checkpoint="mine.pt"),
+        lambda: train(module, checkpoint="mine.pt", overwrite=True),
+    ):
+        with pytest.raises(ReversiError, match=message):
+            call()
+    assert files_here() == before
+
+
+def test_a_nan_that_comes_only_in_learning_leaves_the_checkpoint():
+    train(Mine(), checkpoint="mine.pt")
+    before = files_here()
+    module = spoilt(lambda x, values: (x, values * (math.nan if values.requires_grad else 1)))
+    with pytest.raises(ReversiError, match="NaN"):
+        train(module, checkpoint="mine.pt", episodes=100)
+    assert files_here() == before
+
+
+def test_weights_that_do_not_fit_leave_the_module_as_it_was(tiny):
+    train(Mine(), checkpoint="mine.pt")
+    before = copy.deepcopy(wide := Mine(width=20))
+    with pytest.raises(ReversiError, match=r"need \[16, 48\] as .*frozen.weight.*has \[20, 48\]"):
+        load_network("mine.pt", network=wide)
+    with pytest.raises(ReversiError, match="pattern trunk"):
+        load_network(tiny, network=wide)
+    assert same(wide, before)
+
+
+def test_a_modules_own_exception_passes_through():
+    train(Mine(), checkpoint="mine.pt")
+    module = spoilt(lambda *_: 1 / 0)
+    for call in load_agent, lambda _, module, size: load_network("mine.pt", network=module):
+        with pytest.raises(ZeroDivisionError):
+            call("policy", module, 4)
+
+
+def test_a_file_of_a_modules_weights_says_how_to_open_it(cli):
+    train(Mine(), checkpoint="mine.pt")
+    for command in "eval", "play", "train":
+        assert "load_network(..., network=...)" in cli.error(f"{command} --checkpoint mine.pt")
+    assert sorted(os.listdir()) == ["mine.jsonl", "mine.pt"]
+    with pytest.raises(ReversiError, match="not frozen"):
+        train(Mine().requires_grad_(False))
+
+
+def test_an_evaluator_that_is_not_used_gets_a_notice(capsys):
+    load_agent("alphabeta:1", evaluator="discs")
+    load_agent("random")
+    assert capsys.readouterr().err == ""
+    load_agent("random", evaluator="discs")
+    assert "does not use the evaluator" in capsys.readouterr().err
+
+
+def test_a_match_gives_its_boards_and_stays_plain_data():
+    result = rl.play_match(load_agent("greedy", seed=0), load_agent("random", seed=0), 6, 4)
+    assert [board.players[0] for board in result.boards] == ["greedy", "random"] * 3
+    margins = [(-1) ** game * board.margin() for game, board in enumerate(result.boards)]
+    assert np.mean(margins) == result.mean_margin
+    assert all(Board.from_transcript(board.transcript(), 4).is_over() for board in result.boards)
+    assert "boards" not in json.dumps(dataclasses.asdict(result))

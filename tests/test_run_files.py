@@ -1,0 +1,149 @@
+"""A file of another run, or of the user's, is never overwritten, cut or deleted."""
+
+import errno
+import fcntl
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import TINY, TINY_FLAGS, episodes_of, metrics_of
+
+import reversi_rl as rl
+
+
+def train(checkpoint="run.pt", **flags):
+    return rl.train(**{**TINY_FLAGS, "episodes": 20, "checkpoint": checkpoint, **flags})
+
+
+def files_here():
+    return {path.as_posix(): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    for _ in range(2):
+        train(folder / "run.pt", snapshots=2)
+    return folder
+
+
+@pytest.fixture
+def before(finished):
+    """Here lies a run after two budgets, with all four kinds of file."""
+    shutil.copytree(finished, ".", dirs_exist_ok=True)
+    return files_here()
+
+
+def test_all_that_a_run_writes_has_its_identity(before):
+    identities = {rl.load_network(name).run for name in before if name.endswith(".pt")}
+    assert identities == {line["run"] for line in metrics_of("run.pt")} != {None}
+    assert len(identities) == 1
+    assert train("other.pt").run not in identities
+
+
+@pytest.mark.parametrize(("name", "overwrite"), [("run.v2", False), ("run.bak", True)])
+def test_a_copy_leaves_the_first_runs_files_untouched(before, name, overwrite):
+    shutil.copy("run.pt", name)
+    train(name, snapshots=2, overwrite=overwrite)
+    assert files_here().items() > before.items()
+    assert Path(f"{name}.jsonl").exists()
+
+
+def test_a_copy_of_the_folder_by_hard_links_is_left_untouched(before):
+    shutil.copytree(".", "backup", copy_function=os.link, ignore=lambda *_: ["backup"])
+    train(snapshots=2)
+    assert {name: Path("backup", name).read_bytes() for name in before} == before
+
+
+def test_the_files_of_a_deleted_run_with_the_same_settings_are_kept(before):
+    os.remove("run.pt")
+    for _ in range(2):
+        train(snapshots=2)
+    assert set(files_here().values()) >= {before[name] for name in before if name != "run.pt"}
+    assert Path("run.previous.pt.old").read_bytes() == before["run.previous.pt"]
+
+
+def test_another_run_copied_over_the_checkpoint_sets_the_files_aside(before):
+    train("other.pt")
+    shutil.copy("other.pt", "run.pt")
+    train(snapshots=1)
+    assert set(files_here().values()) >= {before[name] for name in before if name != "run.pt"}
+    assert len({rl.load_network(path).run for path in Path("run.snapshots").iterdir()}) == 1
+
+
+def test_a_previous_network_that_was_trained_on_is_kept(before):
+    train("run.previous.pt")
+    trained_on = Path("run.previous.pt").read_bytes()
+    train()
+    assert Path("run.previous.pt.old").read_bytes() == trained_on
+
+
+def test_going_back_to_the_previous_network_keeps_the_later_snapshots_and_metrics(before):
+    shutil.copy("run.previous.pt", "run.pt")
+    train(snapshots=2, learning_rate=0.001)
+    assert set(files_here().values()) >= {before[name] for name in before if name != "run.pt"}
+
+
+def test_files_with_names_like_our_scratch_files_are_kept(before):
+    Path("run.pt.tmp").write_text("mine")
+    train()
+    assert [path.read_text() for path in Path().glob("*.tmp")] == ["mine"]
+
+
+def test_a_first_save_that_fails_leaves_the_run_that_it_was_to_replace(before, monkeypatch):
+    def disk_full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", disk_full)
+    for overwrite in True, False:
+        with pytest.raises(rl.ReversiError, match="No space left"):
+            train(overwrite=overwrite)
+        assert files_here() == before
+
+
+def test_permissions_stay_and_pass_to_the_copies(before):
+    os.chmod("run.pt", 0o600)
+    train(snapshots=1)
+    written = "run.pt", "run.previous.pt", max(Path("run.snapshots").iterdir())
+    assert [os.stat(path).st_mode & 0o777 for path in written] == [0o600] * 3
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_second_trainer_is_refused_by_any_path(before, link):
+    def second_trainer(line):
+        link("run.pt", "latest.pt")
+        with pytest.raises(rl.ReversiError, match="another run"):
+            train("latest.pt")
+        os.remove("latest.pt")
+        refused.append(line)
+
+    refused = []
+    train(on_metrics=second_trainer)
+    assert refused
+    assert files_here().keys() == before.keys()
+
+
+def test_a_link_trains_its_target_in_the_targets_files(before):
+    os.symlink("run.pt", "latest.pt")
+    train("latest.pt")
+    assert os.path.islink("latest.pt")
+    assert metrics_of("run.pt")[-1]["episodes"] == episodes_of("run.pt") >= 60
+
+
+def test_a_disk_without_locks_trains_with_one_notice(cli, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    cli(f"train {TINY} --episodes 20 --checkpoint run.pt")
+    assert cli.err.count("No locks available") == 1
+    assert episodes_of("run.pt") >= 20
+
+
+def test_a_folder_that_may_not_be_written_is_named_at_once(cli, monkeypatch):
+    def denied(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(Path, "touch", denied)
+    assert "cannot write run.pt" in cli.error(f"train {TINY} --checkpoint run.pt")

@@ -1,0 +1,66 @@
+"""The model that the terminal and the window share."""
+
+import random
+
+import pytest
+from support import BLACK_PASSES, random_game
+
+import reversi_rl as rl
+from reversi_rl import Board, ReversiError
+
+
+def play(study, *moves):
+    for move in moves:
+        study.play(study.board.square_of(move))
+
+
+def test_a_place_is_a_move_number_also_after_a_pass():
+    study = rl.Study(Board.from_transcript(BLACK_PASSES + "e3"), 9)
+    assert (study.board.transcript(), study.board.turn) == (BLACK_PASSES, "white")
+    with pytest.raises(ReversiError, match="no move 10"):
+        rl.Study(study.record, 10)
+
+
+def test_after_an_undo_another_move_replaces_the_end_of_an_open_game():
+    play(study := rl.Study(Board()), "f5", "d6", "c3", "d3")
+    study.undo("black")
+    play(study, "c4")
+    assert (study.fork, study.game[-1].transcript()) == (None, "f5d6c4")
+
+
+def test_after_a_step_back_a_move_is_a_variation_even_in_an_open_game():
+    play(study := rl.Study(Board()), "f5", "d6", "c3", "d3")
+    study.go_to(2)
+    play(study, "c4")
+    assert (study.fork, study.game[-1].transcript()) == (2, "f5d6c3d3")
+
+
+def test_a_variation_that_is_changed_further_back_returns_to_there():
+    study = rl.Study(Board.from_transcript("f5d6c3d3"), 4)
+    play(study, "f4")
+    study.go_to(1)
+    play(study, "f6")
+    study.back()
+    assert (study.place, study.board.transcript(), study.fork) == (1, "f5", None)
+
+
+@pytest.mark.parametrize("size", [4, 6, 8, 10])
+@pytest.mark.parametrize("from_a_position", [False, True])
+def test_no_walk_changes_a_finished_game(size, from_a_position):
+    chance, record = random.Random(size), random_game(size, 1)
+    if from_a_position:
+        start = record.turns()[3]
+        rest = record.transcript().removeprefix(start.transcript())
+        (record,) = rl.input_games(f"{start.to_string()} {rest}", size, None)
+    study = rl.Study(record)
+    for _ in range(30):
+        study.back()
+        study.go_to(place := chance.randrange(len(study.game) - 1))
+        for _ in range(chance.randint(1, 5)):
+            if not study.board.is_over():
+                play(study, chance.choice(study.board.legal_moves()))
+        assert study.fork == place
+        assert study.line[: place + 1] == study.game[: place + 1]
+        study.back()
+        assert study.board is study.game[place]
+    assert study.game == [*record.turns(), record]
