@@ -7507,11 +7507,11 @@ class Painter:
         for move, score, exact, _ in scores:
             x, y = self.centre(study.board.square_of(move))
             color = self.ACCENT if score == scores[0].score else self.TEXT
-            if exact:  # on a plate, where an estimate has only a ~
+            if exact:  # on a plate
                 self.canvas.card(
                     color, self.canvas.box(x - 0.4 * cell, y - 0.25 * cell, 0.8 * cell, 0.5 * cell)
                 )
-            text = discs_text(score, exact, "+" if score else "")
+            text = f"{score:+}" if score else "0"
             self.canvas.text(
                 text, x, y + 0.1, 0.42 * cell, self.BACKGROUND if exact else color, "center"
             )
@@ -7528,7 +7528,7 @@ class Painter:
             return ""
         text = f"{move.number}. {move.color.title()} played {move.move} (framed)"
         lost = move.loss if move.exact else f"about {move.loss}"
-        best = f" Best was {move.best}." if game.switches["scores"] else " Click to try again."
+        best = f" Best was {move.best}." if game.switches["scores"] else " Try another."
         return f"{text} and lost {lost}.{best}" if move.loss else f"{text}, a best move."
 
     def _draw_swing(self, review: Review, place: int) -> None:
@@ -7573,6 +7573,8 @@ class Painter:
         headline, _, aside = game.status().removesuffix(")").partition(" (")
         if game.switches["estimate"] and not aside:
             aside = f"Estimate: {game.estimate or 'none yet'}"
+        elif game.switches["scores"] and not aside:
+            aside = "Only scores on plates are exact"
         canvas.text(headline, 62, 20.5, 3.6, self.ACCENT)
         canvas.text(aside, 62, 23.7, 2.1, self.ACCENT)
         canvas.text(game.news or self._verdict(game), 62, 26.2, 2.4, self.TEXT)

@@ -148,8 +148,8 @@ def test_a_level_takes_over_from_the_next_move(game):
 
 def test_only_one_search_runs_at_a_time(reviewed):
     reviewed.agent.go.clear()
-    reviewed.study.go_to(3)
-    click(reviewed, "d4")
+    reviewed.study.go_to(2)
+    click(reviewed, "a3")
     reviewed.update()
     thinking = reviewed.search
     reviewed.study.back()
