@@ -11,7 +11,7 @@ from pathlib import Path
 
 import reversi_rl as rl
 
-MOST_BYTES = 8_000_000
+MOST_BYTES = 10_000_000
 
 
 def packed(run: str, earlier: str | None = None) -> bytes:

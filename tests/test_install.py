@@ -9,15 +9,16 @@ import pytest
 from support import ROOT, TINY, need_module, need_program, run
 
 import reversi_rl as rl
+from checkpoints.pack import MOST_BYTES
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 
-@pytest.mark.parametrize("size", [6, 8])
+@pytest.mark.parametrize("size", [6, 8, 10])
 def test_a_shipped_network_is_small_and_needs_no_training(cli, size):
     path = rl.shipped_checkpoint(size)
-    assert path.stat().st_size <= 8_000_000
+    assert path.stat().st_size <= MOST_BYTES
     assert rl.load_checkpoint(path).training is None
     (result,) = cli.json(f"eval --board-size {size} --agent policy --opponent random --games 40")
     assert result["score"] > 0.9
@@ -70,6 +71,7 @@ def test_an_installed_copy_works_from_any_folder(tmp_path, package):
     command = [environment / "bin/reversi-rl"]
     assert "reversi-rl eval" in run(f"train {TINY} --episodes 20", program=command).stdout
     assert "Score" in run("eval --board-size 6 --games 2", program=command).stdout
+    assert "Black plays" in run("play --board-size 10 --level 1", "", program=command).stdout
     played = run("play", "", program=command)
     assert "Black plays" in played.stdout
     assert str(environment) in played.stderr

@@ -46,7 +46,8 @@ def test_every_link_leads_somewhere():
         for name, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", text):
             target = (path.parent / name).resolve() if name else path
             assert target.exists(), name
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in PAGES[target].lower(), anchor
+            headings = PAGES.get(target, "").lower().replace("'", "")
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in headings, anchor
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -1,6 +1,7 @@
 """The Python interface, used as the manual says."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -177,11 +178,19 @@ def example(name, *arguments):
 
 
 @pytest.mark.slow
-def test_the_reinforce_example_learns():
-    assert len((ROOT / "docs/examples/reinforce.py").read_text().splitlines()) < 90
-    lines = example("reinforce.py", "40").stdout.splitlines()
-    before, after = (float(line.split()[1].rstrip("%")) for line in (lines[0], lines[-1]))
-    assert after > max(65, before)
+def test_the_ppo_example_learns_and_gains_from_a_search():
+    lines = example("ppo.py", "30").stdout.splitlines()
+    (policy, policy_loss), (_, search_loss) = (
+        map(float, re.findall(r"(\d+)% .* loss (\S+)", line)[0]) for line in lines
+    )
+    assert policy > 65
+    assert search_loss < policy_loss
+
+
+@pytest.mark.slow
+def test_the_transformer_example_reports_a_match_with_its_interval():
+    out = example("transformer.py", "0.02").stdout
+    assert re.search(r"transformer [1-9].*Games +200 .*95% interval", out, re.DOTALL)
 
 
 @pytest.mark.slow

@@ -2,9 +2,8 @@
 
 import argparse
 import contextlib
-import functools
-import importlib.util
 import json
+import math
 import os
 import platform
 import re
@@ -19,16 +18,16 @@ sys.path.extend(map(str, Path(__file__).resolve().parents[1:3]))
 
 import faults
 import fuzzing
+import numpy as np
 import ranks
+import releases
 import support
 import torch
 from ntest import NTest
 
 import reversi_rl as rl
 
-__all__ = ["faults", "fuzzing", "ranks", "rl", "support"]
-
-RELEASE = "ad70f4e"
+__all__ = ["faults", "fuzzing", "ranks", "releases", "rl", "support"]
 
 
 def main(description, *parts, optional=()):
@@ -79,28 +78,6 @@ def command(line, **options):
     return out, usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
 
 
-@functools.cache
-def release_file(name):
-    """A file of the first release, from git."""
-    path = Path(f"{RELEASE}_{Path(name).name}").resolve()
-    if not path.exists():
-        show = ["git", "-C", support.ROOT, "show", f"{RELEASE}:{name}"]
-        path.write_bytes(subprocess.run(show, check=True, capture_output=True).stdout)
-    return path
-
-
-def release_program():
-    return [sys.executable, release_file("reversi_rl.py")]
-
-
-@functools.cache
-def release_module():
-    spec = importlib.util.spec_from_file_location("release", release_file("reversi_rl.py"))
-    sys.modules["release"] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def train(name, flags, **options):
     """A new run in NAME.pt. Returns a summary."""
     _, memory = command(f"train --overwrite --checkpoint {name}.pt {flags}", **options)
@@ -143,7 +120,7 @@ class Timed:
 
 
 def timed_match(agent, opponent, games, seed=0):
-    """One game at a time, so that a search can keep its tree."""
+    """One game at a time, so that each move has the clock to itself."""
     timed = [Timed(agent), Timed(opponent)]
     players = list(map(rl.UserAgent, timed))
     for player in players:
@@ -159,7 +136,47 @@ def against_ntest(checkpoint, seconds, depth, games, seed=0):
         return timed_match(agent, ntest, games, seed)
 
 
-def disc_loss(checkpoint, agent, **options):
-    solved = rl.read_solved_positions(data("positions/endgames-18.obf"))
+def rate(work, seconds):
+    """What `work` returns, for each CPU-second."""
+    began, done = time.process_time(), 0
+    while time.process_time() - began < seconds:
+        done += work()
+    return done / (time.process_time() - began)
+
+
+def compare(measures, seconds=1, repeats=5):
+    """Interleaved, so that a drift in the machine's speed hits all alike. Rates [repeats, n]."""
+    for work in measures.values():
+        work()
+    rates = np.array([[rate(work, seconds) for work in measures.values()] for _ in range(repeats)])
+    for name, column in zip(measures, rates.T, strict=True):
+        report(name, f"{mean_and_interval(column, 0)} a CPU-second")
+    return rates
+
+
+def training_rounds(module, network):
+    """A function that plays and learns for one round, on this thread, and returns its moves."""
+    run = module.restored_run(network, "cpu")
+    torch.set_flush_denormal(True)
+
+    def work():
+        run.pending, _ = run.play(run.network, math.inf)
+        run.learn()
+        return len(run.pending["own"])
+
+    return work
+
+
+def recorded_moves(games, size):
+    """Random legal squares for a game's length, so that nobody pays for choosing them."""
+    batch, rng, moves = rl.Games(games, size), np.random.default_rng(0), []
+    for _ in range(size * size - 4):
+        moves.append((rng.random((games, size * size)) * batch.legal()).argmax(1))
+        batch.step(moves[-1])
+    return moves
+
+
+def disc_loss(checkpoint, agent, positions="endgames-18", **options):
+    solved = rl.read_solved_positions(data(f"positions/{positions}.obf"))
     player = rl.load_agent(agent, checkpoint, exact_empties=0, **options)
     return mean_and_interval(list(rl.disc_losses(player, solved)))

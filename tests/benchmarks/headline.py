@@ -1,4 +1,4 @@
-"""How strong five minutes of training are, beside the release. Run `training` on an idle machine.
+"""How strong five minutes of training are. Run `training` on an idle machine.
 
 The part `ntest` needs NTest, and `endgames` the outside data.
 """
@@ -10,7 +10,6 @@ from common import (
     command,
     disc_loss,
     main,
-    release_program,
     report,
     rl,
     support,
@@ -18,7 +17,7 @@ from common import (
     versus,
 )
 
-SEEDS = (0, 1, 2)
+SEEDS = (0, 1)
 
 
 def training():
@@ -29,23 +28,9 @@ def training():
         report(f"Its {len(lines)} evaluations", f"{seconds:.1f} s")
 
 
-def release_training():
-    for seed in SEEDS:
-        run = train(f"release_{seed}", f"--seed {seed}", program=release_program())
-        report(f"The release, seed {seed}", run)
-
-
-def against_the_release():
-    for seed in SEEDS:
-        for agent in ("mcts:30", "policy"):
-            result = versus(f"default_{seed}.pt", f"release_{seed}.pt", agent)
-            report(f"Seed {seed} against the release's, {agent}", result)
-
-
 def ntest():
-    """200 games in all."""
-    for seed, games in zip(SEEDS, (68, 66, 66), strict=True):
-        result = against_ntest(f"default_{seed}.pt", 0.2, 10, games, seed)
+    for seed in SEEDS:
+        result = against_ntest(f"default_{seed}.pt", 0.2, 10, 50, seed)
         report(f"Seed {seed}, 0.2 s a move, against NTest at depth 10", result)
 
 
@@ -74,4 +59,4 @@ def continuing():
     against_itself("The same, finished")
 
 
-main(__doc__, training, release_training, against_the_release, ntest, endgames, continuing)
+main(__doc__, training, ntest, endgames, continuing)

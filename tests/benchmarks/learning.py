@@ -47,11 +47,6 @@ def tiny_board():
     report(f"4x4 ({run}), policy as White", f"{won}, by at least {-max(margins)}")
 
 
-def ten_by_ten():
-    run = train("ten", "--threads 1 --board-size 10")
-    report(f"10x10 ({run}) against alphabeta:3", match("ten.pt", "mcts:120", "alphabeta:3", 100))
-
-
 def largest_boards():
     for size, trunk in itertools.product((15, 16), rl.TRUNKS):
         run = train("large", f"--threads 1 --board-size {size} --network {trunk} --minutes 0.3")
@@ -77,7 +72,6 @@ main(
     pattern_rules,
     conv_rules,
     tiny_board,
-    ten_by_ten,
     largest_boards,
     warm_start,
 )

@@ -26,13 +26,28 @@ def cost(line, **options):
     return f"{time.perf_counter() - began:.1f} s, {memory} MB"
 
 
+def readers():
+    """CPU time for an input, and for ten times as much."""
+    game = rl.typed_text(support.random_game(8, 0))
+    for name, before, unit, count, after in (
+        ("Games", "", game, 500, ""),
+        ("Labelled games", "", f"Game one: {game}", 500, ""),
+        ("Rows of a CSV", "name,moves\n", f"Ann,{game}", 500, ""),
+        ("A line of dashes", "", "-", 100_000, "\nf5"),
+        ("A title with dots", "Title ", ".", 100_000, "\nf5"),
+        ("A PGN comment of blank lines", '[Event "x"]\n1. f5 {', "\n", 100_000, "} d6"),
+    ):
+        seconds = []
+        for size in count, 10 * count:
+            Path("games.txt").write_text(before + unit * size + after)
+            began = time.process_time()
+            rl.read_games("games.txt")
+            seconds.append(time.process_time() - began)
+        report(f"{name}, {count:,}", f"{seconds[0]:.3f} s; ten times as many, {seconds[1]:.3f} s")
+
+
 def ten_times():
     report("Starting and doing nothing", cost("solve start --depth 1"))
-    games = "".join(rl.typed_text(support.random_game(8, seed)) for seed in range(100))
-    reading = support.patched("rl.main = lambda: rl.read_games(sys.argv[1])")
-    for count in (15_000, 150_000):
-        Path("games.txt").write_text(games * (count // 100))
-        report(f"Reading {count:,} games", cost("games.txt", program=reading))
     for count in (1000, 10_000):
         report(
             f"A match of {count:,} games",
@@ -48,4 +63,4 @@ def ten_times():
         report(f"Training on {count:,} games", cost(line))
 
 
-main(__doc__, kills, fuzz, ten_times)
+main(__doc__, kills, fuzz, readers, ten_times)

@@ -1,6 +1,6 @@
 """The shipped networks: their strength, the levels and the review.
 
-The part `ntest` needs NTest, and `endgames` and `review` the outside data.
+The part `ntest` needs NTest, and `endgames`, `six_by_six` and `review` the outside data.
 """
 
 import json
@@ -14,63 +14,59 @@ from common import (
     main,
     match,
     mean_and_interval,
-    release_file,
-    release_module,
     report,
     rl,
+    score,
     timed_match,
-    versus,
 )
 
 NETWORK = rl.shipped_checkpoint(8)
 
 
 def endgames():
-    report("bestfirst at 0.2 s, disc loss", disc_loss(NETWORK, "bestfirst", move_time=0.2))
-    report("policy, disc loss", disc_loss(NETWORK, "policy"))
-
-
-def ntest():
-    report("1 s a move against NTest at depth 12", against_ntest(NETWORK, 1, 12, 100))
-
-
-def against_the_release():
-    for size in (8, 6):
-        theirs = release_file(f"checkpoints/pretrained_{size}x{size}.pt")
-        for agent in ("mcts:30", "policy"):
-            result = versus(rl.shipped_checkpoint(size), theirs, agent)
-            report(f"{size}x{size} against the release's, {agent}", result)
+    for agent in "policy", "bestfirst:200":
+        report(f"8x8, {agent}, disc loss", disc_loss(NETWORK, agent))
     report("policy against greedy", match(NETWORK, "policy", "greedy", 1000))
 
 
+def six_by_six():
+    for agent in "policy", "bestfirst:200":
+        report(f"6x6, {agent}, disc loss", disc_loss(rl.shipped_checkpoint(6), agent, "exact-6x6"))
+
+
+def ntest():
+    report("0.2 s a move against NTest at depth 10", against_ntest(NETWORK, 0.2, 10, 50))
+
+
 def searches():
-    """Both search with the release's network."""
-    release, network = release_module(), release_file("checkpoints/pretrained_8x8.pt")
+    agents = (
+        rl.load_agent(word, NETWORK, move_time=0.02, exact_empties=0)
+        for word in ("bestfirst", "mcts")
+    )
+    report("bestfirst against mcts at 0.02 s", timed_match(*agents, 100))
 
-    class Release:
-        def __init__(self, **options):
-            self.mcts = release.load_agent("mcts", network, **options)
 
-        def choose(self, board):
-            return self.mcts.choose(release.Board.from_string(board.to_string()))
-
-    for seconds, games in (0.02, 120), (0.1, 200):
-        options = {"move_time": seconds, "exact_empties": 0}
-        best_first = rl.load_agent("bestfirst", network, **options)
-        result = timed_match(best_first, Release(**options), games)
-        report(f"bestfirst against the release's mcts at {seconds} s", result)
+def levels_on(size, counts):
+    """The higher levels are slow, and play fewer games."""
+    for level, games in enumerate(counts, 1):
+        below = f"level:{level - 1}" if level > 1 else "greedy"
+        players = (
+            rl.load_agent(word, "shipped", size, seed=level + at)
+            for at, word in enumerate((f"level:{level}", below))
+        )
+        result = rl.play_match(*players, games)
+        report(
+            f"{size}x{size}, level:{level} against {below}",
+            f"{score(vars(result))} in {games} games",
+        )
 
 
 def levels():
-    """The higher levels are slow, and play fewer games."""
-    for level, games in enumerate([600] * 6 + [300, 200, 60, 20], 1):
-        below = f"level:{level - 1}" if level > 1 else "greedy"
-        began = time.perf_counter()
-        out, _ = command(f"rate {below} level:{level} --games {games} --json")
-        player = json.loads(out)["players"][1]
-        elo = f"{player['elo']:+.0f} Elo ({rl.span(player['elo_ci'], '+.0f')})"
-        took = f"{games} games, {time.perf_counter() - began:.0f} s"
-        report(f"level:{level} against {below}", f"{player['score']:.0%}, {elo}, {took}")
+    levels_on(8, [200] * 7 + [60, 20, 6])
+
+
+def levels_10x10():
+    levels_on(10, [200] * 7 + [60, 20, 6])
 
 
 def review(*flags):
@@ -93,8 +89,7 @@ def review(*flags):
 
 def first_look():
     """With a named effort there is no second look. This is the default one late in a game."""
-    reviewer = rl.build_reviewer("bestfirst", rl.AgentOptions(rl.NetworkChoice(NETWORK), 8))
-    review("--agent", f"bestfirst:{reviewer.late.first.count}")
+    review("--agent", f"bestfirst:{rl.DEFAULT_SIMULATIONS * rl.TUNED_EFFORTS[1][0]}")
 
 
 def review_time():
@@ -106,5 +101,14 @@ def review_time():
 
 
 main(
-    __doc__, endgames, ntest, against_the_release, searches, levels, review, first_look, review_time
+    __doc__,
+    endgames,
+    six_by_six,
+    ntest,
+    searches,
+    levels,
+    levels_10x10,
+    review,
+    first_look,
+    review_time,
 )

@@ -3,54 +3,28 @@
 The part `games` needs: pip install pgx
 """
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import torch
 from common import (
+    compare,
     main,
     mean_and_interval,
-    release_file,
-    release_module,
-    release_program,
+    recorded_moves,
     report,
     rl,
     support,
     train,
+    training_rounds,
 )
+from torch import nn
 
-GAMES, REPEATS = 4096, 5
-
-
-def rate(work):
-    """What `work` returns, for each CPU-second."""
-    began, done = time.process_time(), 0
-    while time.process_time() - began < 1:
-        done += work()
-    return done / (time.process_time() - began)
-
-
-def compare(measures):
-    """Interleaved, so that a drift in the machine's speed hits all alike."""
-    for work in measures.values():
-        work()
-    rates = np.array([list(map(rate, measures.values())) for _ in range(REPEATS)])
-    for name, column in zip(measures, rates.T, strict=True):
-        report(name, f"{mean_and_interval(column, 0)} a CPU-second")
-    return rates
-
-
-def recorded_moves():
-    """Random legal squares [60, GAMES], so that neither side pays for choosing them."""
-    games, rng, moves = rl.Games(GAMES), np.random.default_rng(0), []
-    for _ in range(60):
-        moves.append((rng.random((GAMES, 64)) * games.legal()).argmax(1))
-        games.step(moves[-1])
-    return moves
+GAMES = 4096
 
 
 def our_steps():
-    moves = recorded_moves()
+    moves = recorded_moves(GAMES, 8)
 
     def work():
         games = rl.Games(GAMES)
@@ -91,36 +65,49 @@ def games():
     report("Times pgx", mean_and_interval(rates[:, 0] / rates[:, 1], 1))
 
 
+def one_move(network, spec):
+    agent, board = rl.load_agent(spec, network), support.random_game(8, 0, empties=40)
+    return lambda: agent.choose(board) and int(spec.partition(":")[2])
+
+
 def search():
-    """Through the public names, with the release's shipped network on both sides."""
-    network = release_file("checkpoints/pretrained_8x8.pt")
-    transcript = support.random_game(8, 0, empties=40).transcript()
-
-    def one_game(module, spec):
-        agent, board = module.load_agent(spec, network), module.Board.from_transcript(transcript)
-        return lambda: agent.choose(board) and int(spec.partition(":")[2])
-
-    def many_games(module):
-        agent = module.load_agent("mcts:8", network, exact_empties=0)
-        return lambda: module.play_match(agent, agent, 64).games
-
-    release = release_module()
-    rates = compare(
-        {
-            "mcts:800, simulations": one_game(rl, "mcts:800"),
-            "The release": one_game(release, "mcts:800"),
-            "mcts:8, games of a match": many_games(rl),
-            "The release's match": many_games(release),
-            "bestfirst:3000, expansions": one_game(rl, "bestfirst:3000"),
-        }
-    )
-    report("One game, against the release", mean_and_interval(rates[:, 0] / rates[:, 1]))
-    report("A match, against the release", mean_and_interval(rates[:, 2] / rates[:, 3]))
+    compare({spec: one_move("shipped", spec) for spec in ("mcts:800", "bestfirst:3000")})
 
 
-def games_a_second(threads, name="speed", **options):
+class SameLayers(nn.Module):
+    """The conv trunk, as a user would write it."""
+
+    def __init__(self, built_in):
+        super().__init__()
+        self.stem, self.blocks = built_in.stem, built_in.blocks
+        self.policy, self.value = built_in.policy, built_in.value
+
+    def forward(self, planes):
+        planes = torch.cat([planes, torch.ones_like(planes[:, :1])], 1)
+        hidden = self.stem(planes.contiguous(memory_format=torch.channels_last))
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        hidden = hidden.permute(0, 2, 3, 1).flatten(1, 2).relu()
+        return self.policy(hidden)[..., 0], self.value(hidden.sum(1) / 8)[:, 0]
+
+
+def own_module():
+    """The searches come first, while both networks have the same weights."""
+    built_in, twin = (rl.new_run_network({"network": "conv"}, None) for _ in range(2))
+    adapted = rl.new_run_network({"network": rl.OUTSIDE}, None, SameLayers(twin.model))
+    for name, work_for in {
+        "mcts:200": lambda network: one_move(network, "mcts:200"),
+        "bestfirst:200": lambda network: one_move(network, "bestfirst:200"),
+        "Moves of training": lambda network: training_rounds(rl, network),
+    }.items():
+        measures = {f"{name}, built in": work_for(built_in), "As a module": work_for(adapted)}
+        rates = compare(measures, repeats=8)
+        report("The module's share of the speed", mean_and_interval(rates[:, 1] / rates[:, 0]))
+
+
+def games_a_second(threads, name="speed"):
     flags = f"--threads {threads} --minutes 0.3 --eval-every 1000000000 --eval-games 1"
-    train(name, flags, **options)
+    train(name, flags)
     last = support.metrics_of(name)[-1]
     return last["episodes"] / last["seconds"]
 
@@ -131,20 +118,11 @@ def two_separate_runs():
 
 
 def training():
-    rounds = [
-        [
-            games_a_second(1),
-            games_a_second(2),
-            two_separate_runs(),
-            games_a_second(2, program=release_program()),
-        ]
-        for _ in range(3)
-    ]
-    one, two, separate, release = np.array(rounds).T
+    rounds = [[games_a_second(1), games_a_second(2), two_separate_runs()] for _ in range(3)]
+    one, two, separate = np.array(rounds).T
     report("Training games a second, two cores", mean_and_interval(two, 0))
     report("Two cores against one", mean_and_interval(two / one))
     report("Two separate runs against one", mean_and_interval(separate / one))
-    report("Two cores against the release's two", mean_and_interval(two / release))
 
 
-main(__doc__, games, search, training)
+main(__doc__, games, search, own_module, training)
