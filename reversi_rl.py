@@ -566,7 +566,7 @@ class Network(nn.Module, ABC):
         if not len(positions):
             return np.zeros((0, self.rules.squares), np.float32), np.zeros(0, np.float32)
 
-        @torch.inference_mode()
+        @torch.no_grad()
         def outputs_for(chunk: Positions) -> list[Array]:
             return [output.cpu().numpy() for output in self(chunk, None if policy else 0)]
 
@@ -2161,7 +2161,7 @@ def write_atomically(
     so that kills leave no pile.
     """
     target = Path(os.path.realpath(path))
-    scratch = Path(f"{target}.{run or new_identity()}.tmp")
+    scratch = target.with_name(f"{target.name[:50]}.{run or new_identity()}.tmp")
     try:
         with scratch.open("wb") as file:
             with contextlib.suppress(OSError):  # a new file, or a disk without permissions
@@ -2190,8 +2190,9 @@ def old_name(path: Path) -> Path:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def set_aside(path: Path) -> None:
-    notice(f"The earlier {path} is kept as {path.rename(old_name(path))}.")
+def set_aside(path: Path) -> Path:
+    notice(f"The earlier {path} is kept as {(kept := path.rename(old_name(path)))}.")
+    return kept
 
 
 def write_keeping_old(path: Path, data: bytes) -> None:
@@ -2811,31 +2812,32 @@ class ModuleNetwork(Network):
         """The module learns in training mode, plays in evaluation mode, and is left as it was."""
         modes = {part: part.training for part in self.module.modules()}
         try:
-            return self.module.train(torch.is_grad_enabled())(planes)
+            self.module.train(torch.is_grad_enabled())
+            return self.module(planes)
         finally:
             for part, mode in modes.items():
                 part.training = mode
 
 
 def adapted(module: nn.Module, size: int) -> Network:
-    """A copy of the module is tried first, so that a fault shows before any file is touched."""
+    """The module is tried first, so that a fault shows before any file is touched."""
 
-    def trial(size: int) -> None:
-        network = ModuleNetwork(rules_for(size), copy.deepcopy(module))
-        games = staggered_games(network.rules, 5, np.random.default_rng(0))
-        network.predict(games)
+    def tried(size: int) -> Network:
+        network = ModuleNetwork(rules_for(size), module)
+        for count in 5, 1:
+            network.predict(staggered_games(network.rules, count, np.random.default_rng(0)))
+        return network
 
     require_type("network", module, nn.Module, "a torch module")
     try:
-        trial(size)
+        return tried(size)
     except RuntimeError:  # as torch says that a layer has another size; see which one it has
         for other in BOARD_SIZES:
             with contextlib.suppress(RuntimeError, RunError):
-                trial(other)
+                tried(other)
                 sizes = f"{board_name(other)}, not for {board_name(size)}"
                 raise ReversiError(f"the module is for {sizes}; give board_size={other}") from None
         raise
-    return ModuleNetwork(rules_for(size), module)
 
 
 def load_weights(network: Network, weights: Mapping[str, Tensor]) -> None:
@@ -3491,6 +3493,7 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
 #   Owners   A file under one of those names that is not this run's is set aside, as NAME.old.
 
 SAVE_SECONDS = 30
+ADOPTED = "old"  # begins the identity of a run that was stored without one
 
 
 def companion(checkpoint: Path, suffix: str) -> Path:
@@ -3499,11 +3502,16 @@ def companion(checkpoint: Path, suffix: str) -> Path:
     return Path(real.removesuffix(".pt") + suffix)
 
 
+def wrote(run: str | None, signed: str | None) -> bool:
+    """Whether a file with that identity is the run's. In formats 1 and 2 no file had one."""
+    return signed == run or (signed is None and str(run).startswith(ADOPTED))
+
+
 def is_from(path: Path, run: str | None, episodes: int | None = None) -> bool:
-    """Whether that run wrote the checkpoint, at that age. Formats 1 and 2 can tell only the age."""
+    """Whether the run wrote that checkpoint, and if `episodes` are given, at that age."""
     with contextlib.suppress(Exception):  # whatever cannot be read is not ours
         content = checkpoint_content(read_bytes(path, MAX_CHECKPOINT_BYTES))
-        return content["run"] in (run, None) and episodes in (content["episodes"], None)
+        return wrote(run, content["run"]) and episodes in (content["episodes"], None)
     return False
 
 
@@ -3535,36 +3543,31 @@ def locked(path: Path) -> IO[bytes]:
 class MetricsFile:
     """A run's lines of JSON. A lock on them keeps other trainers out."""
 
-    MARK = re.compile(rb'{"episodes": (\d{1,18})(?:, "run": "(\w+)")?.*\n')
+    MARK = re.compile(r'{"episodes": (\d{1,18})(?:, "run": "([\w-]+)")?.*\n')
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = locked(path)
 
-    def claim(self, run: str, progress: Progress, earlier: Path) -> None:
-        """Start from the run's own lines, up to its latest evaluation, here or in `earlier`."""
+    def claim(self, run: str, progress: Progress, source: Path) -> bool:
+        """Start from the run's lines in `source`, up to its latest evaluation. Were there any?"""
         self._file.seek(0)
-        content = self._file.read()
-        lines = (content if earlier == self.path else earlier.read_bytes()).splitlines(
-            keepends=True
-        )
-        marks = [self.MARK.match(line) for line in lines]
-        ages = [
-            int(mark[1]) if mark and mark[2] in (None, run.encode()) else None for mark in marks
-        ]
-        latest = [at + 1 for at, age in enumerate(ages) if age == progress.evaluated_at]
-        kept = b"".join(lines[: max(latest, default=0)])
-        if content == kept and self.path.stat().st_nlink == 1:
-            return
+        content = self._file.read().decode("latin-1")  # which keeps every byte
+        lines = content if source == self.path else source.read_bytes().decode("latin-1")
+        ours = [mark for mark in self.MARK.finditer(lines) if wrote(run, mark[2])]
+        ends = (mark.end() for mark in ours if int(mark[1]) == progress.evaluated_at)
+        kept = lines[: max(ends, default=0)]
 
-        # A kill leaves a torn line, or lines from beyond the last save, which the run writes again.
-        rest = content.removeprefix(kept).splitlines(keepends=True)
-        again = [not progress.finished and run.encode() in line for line in rest if b"\n" in line]
-        self._file.close()
-        if not all(again) or (rest and not kept and not again):
-            set_aside(self.path)
-        write_atomically(self.path, kept)
-        self._file = locked(self.path)
+        # A kill leaves lines from beyond the last save, and a torn one. They are written again.
+        *later, torn = content.removeprefix(kept).split("\n")
+        come_again = all(f'"{run}"' in line and not progress.finished for line in later)
+        is_foreign = not come_again or (torn and not kept and not later)
+        if content != kept or self.path.stat().st_nlink > 1:  # a hard link must not grow with it
+            self._file.close()
+            earlier = set_aside(self.path) if is_foreign else self.path
+            write_atomically(self.path, kept.encode("latin-1"), like=earlier)
+            self._file = locked(self.path)
+        return bool(kept)
 
     def append(self, metrics: Mapping[str, Any]) -> None:
         line = json.dumps(metrics, allow_nan=False).encode() + b"\n"
@@ -3595,7 +3598,7 @@ class RunFiles:
         require_writable(checkpoint)
 
         self.checkpoint = checkpoint
-        self.identity = new_identity()
+        self.identity = self._named(new_identity())
         self.snapshots = companion(checkpoint, ".snapshots")
         self.previous = companion(checkpoint, ".previous.pt")
         self.metrics = MetricsFile(companion(checkpoint, ".jsonl"))
@@ -3618,6 +3621,9 @@ class RunFiles:
 
         self._hold_checkpoint()
         run = restored_run(new_run_network(given, init, module), device)
+        if module is not None:  # a fault that shows only in training mode must show now too
+            with seeded_torch(0):
+                copy.deepcopy(run.network)(Positions.start(run.network.rules, 5))
         self.save(run)  # first, so that a save that fails leaves an earlier run whole
         self.metrics.claim(self.identity, run.progress, self.metrics.path)
         if self.snapshots.exists():
@@ -3641,7 +3647,7 @@ class RunFiles:
         self._last_saved = copy.deepcopy(dataclasses.replace(saved, training=None))
         with reading_checkpoint(self.checkpoint, way_out):
             run = restored_run(saved, device)
-        self.identity = saved.run or self.identity
+        self.identity = self._named(saved.run or ADOPTED + self.identity)
         self._claim_companions(run.progress, has_identity=saved.run is not None)
 
         # A bot's games come after a finished budget, and must not push its network out.
@@ -3655,19 +3661,23 @@ class RunFiles:
         snapshots = sorted(self.snapshots.glob("[0-9]" * 9 + ".pt"))
         if snapshots and not is_from(snapshots[-1], self.identity):
             set_aside(self.snapshots)
-        for path in snapshots:
-            if (
-                path.exists() and int(path.stem) > progress.episodes
-            ):  # left by a kill, or a way back
+        for path in snapshots:  # a kill, or going back, leaves some from beyond the checkpoint
+            if path.exists() and int(path.stem) > progress.episodes:
                 set_aside(path)
 
         # Formats 1 and 2 had other names for some runs. Such files may be shared, so are copied.
         released = Path(f"{self.checkpoint}.jsonl"), self.checkpoint.with_suffix(".jsonl")
         found = (path for path in released if path.exists() and path.stat().st_size)
         earlier = self.metrics.path if has_identity else next(found, self.metrics.path)
-        self.metrics.claim(self.identity, progress, earlier)
-        if earlier.with_suffix(".snapshots").is_dir() and not self.snapshots.exists():
-            shutil.copytree(earlier.with_suffix(".snapshots"), self.snapshots)
+        is_ours = self.metrics.claim(self.identity, progress, earlier)
+        folder = earlier.with_suffix(".snapshots")
+        if is_ours and folder.is_dir() and not self.snapshots.exists():
+            shutil.copytree(folder, self.snapshots)
+
+    def _named(self, identity: str) -> str:
+        """`run` and `run.pt` have the same companions, so a copy must not pass for the other."""
+        has_suffix = os.path.realpath(self.checkpoint).endswith(".pt")
+        return identity.removesuffix("-bare") + ("" if has_suffix else "-bare")
 
     def _hold_checkpoint(self) -> None:
         """Against a trainer on a hard link. Windows could not replace a file that is held."""
@@ -5073,11 +5083,6 @@ def ratings_from(names: Sequence[str], results: Results) -> list[Rating]:
     return ratings
 
 
-def round_robin(players: int) -> list[tuple[int, int]]:
-    """Every pair, neighbours first, so that a tournament that is cut short still links them all."""
-    return sorted(itertools.combinations(range(players), 2), key=lambda pair: pair[1] - pair[0])
-
-
 # ==================================================================================================
 # Review
 # ==================================================================================================
@@ -5291,7 +5296,8 @@ class Study:
         return self.line[self.place]
 
     def is_live(self) -> bool:
-        """Whether a move here goes on with the line, and does not begin a variation."""
+        """Whether a move here goes on with the line: at the end of a variation or an open game, or
+        after a take-back there. Any other move begins a variation."""
         at_end = self.place == len(self.line) - 1 or self._is_taken_back
         return at_end and (self.fork is not None or not self.is_closed)
 
@@ -6024,7 +6030,7 @@ BOARD_IN_ROWS = (
     r"(?:[^\S\n]*+\S.*\n?)*+"  # with the rest of its paragraph
 )
 LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")
-COMMENT = re.compile(r"(?m)^(?:%|#(?!\d)).*|(?<=\s)#(?=\s++\D).*")
+COMMENT = re.compile(r"(?m)^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\d|\w++\s*:).*")
 
 
 class TypedLine(NamedTuple):
@@ -6035,21 +6041,23 @@ class TypedLine(NamedTuple):
     remark: str = ""
     is_below: bool = False  # right below a line of a game
     is_next: bool = False  # by its move number
+    follows_result: bool = False
 
     def has_game(self) -> bool:
         return bool(self.cells or self.moves)
 
     def goes_on_with(self, game: Board, start: Board, wraps: bool) -> bool:
-        """The one rule. A line with no name or board of its own goes on with an unfinished game if
-        it has the next move's number, or if its first moves fit there better than at the start.
+        """The one rule: a line with no name or board of its own goes on with an unfinished game if
+        its first moves fit there better than at the start.
 
-        A few moves may fit both, as a title fits neither. They go on if they stand right below
+        If they fit both alike, it goes on if it has the next move's number, or stands right below
         the game in a file that `wraps`: one in which some line cannot open a game.
         """
-        if self.cells or (self.moves and re.search(r"[^\W\d_]", self.label)) or game.is_over():
+        has_name = self.moves and re.search(r"[^\W\d_]", self.label)
+        if has_name or self.cells or self.follows_result or game.is_over():
             return False
         gain = self.legal_share(game) - self.legal_share(start)
-        return self.is_next or gain > 0 or (gain == 0 and wraps and self.is_below)
+        return gain > 0 or (gain == 0 and (self.is_next or (wraps and self.is_below)))
 
     def has_number_after(self, above: TypedLine) -> bool:
         """Whether it starts with the next number of a line that numbers its moves, not itself."""
@@ -6078,7 +6086,7 @@ class TypedLine(NamedTuple):
     def recorded(self) -> list[RecordedMoves]:
         """Inside a game, a title that names a square is checked as a remark is."""
         is_doubtful = not self.has_game() and ONE_SQUARE.search(self.label)
-        remark = self.label if is_doubtful else self.remark.partition("#")[0]
+        remark = self.label if is_doubtful else re.split(r"(?<!\w)#|#(?!\d)", self.remark)[0]
         return [RecordedMoves(self.number, self.moves, remark=remark)]
 
 
@@ -6150,9 +6158,11 @@ def marked_lines(lines: Iterable[TypedLine]) -> list[TypedLine]:
     marked, above, games = [], TypedLine(-1), 0
     for line in lines:
         is_below = above.number + 1 == line.number
-        marked.append(line._replace(is_below=is_below, is_next=line.has_number_after(above)))
+        ended = bool(re.search(rf"(?<!\w)(?:{RESULT})\s*$", above.moves[-20:]))
+        is_next = line.has_number_after(above)
+        marked.append(line._replace(is_below=is_below, is_next=is_next, follows_result=ended))
         if line.has_game():
-            above, games = line, games + (not marked[-1].is_next)
+            above, games = line, games + (not is_next)
             require_few_games(games)
     return marked
 
@@ -6203,8 +6213,8 @@ GAME_TREE_START = re.compile(r"\(\s*+;\s*+[A-Z][A-Za-z]{0,20}\s*+\[")
 GGF_VALUE, SGF_VALUE = r"\[([^\]]*+)\]", r"\[((?:[^\]\\]|\\[\s\S])*+)\]"  # which has escapes
 SGF_MARK = re.compile(r"[];]\s*+(?:G[a-z]*M|F[a-z]*F)[a-z]*\s*+\[(?:\d+|othello_\w+)\]")
 SGF_CHARSET = re.compile(  # one that Python knows, in a file with no byte order mark
-    rb"(?is)\s*+\(.{0,2000}?\bCA\["
-    rb"(shift[-_]jis|big5|gbk|gb2312|gb18030|euc-jp|euc-kr|koi8-r|windows-125[0-8])\]"
+    rb"(?is)\s*+\(.{0,2000}?\bCA\[(shift[-_]jis|sjis|cp932|cp936|cp950|"
+    rb"big5|koi8-r|gbk|gb2312|gb18030|euc-jp|euc-kr|windows-125[0-8])\]"
 )
 Fields: TypeAlias = list[tuple[str, str]]  # each tag with its value
 MOVE_TAGS = {"B": "black", "W": "white"}
@@ -6243,14 +6253,15 @@ def csv_lines(text: str, header: re.Match[str], size: int) -> Iterator[TypedLine
             cells = [" ".join(plain(cell).split()) for cell in row]
             typed = header[1].join(cells)
             moves = cells[column] if column < len(cells) <= len(names) else ""
-            is_cut_up = re.fullmatch(SQUARE, moves)  # as "f5,d6" is without its quotes
-            is_comment = COMMENT.match(moves) or typed.startswith(("# ", "% "))
-            if MOVES_FROM_A_SQUARE.search(moves) and not is_cut_up and not is_comment:
+            is_cut_up = re.match(rf"{SQUARE}\n{SQUARE}", "\n".join(cells[column:]))  # f5,d6
+            if typed.startswith(("# ", "% ")) or COMMENT.match(moves):
+                continue
+            if MOVES_FROM_A_SQUARE.search(moves) and not is_cut_up:
                 line = typed_line(number, moves, size)
                 start = line.cells or next(filter(is_board_string, cells), "")  # in any cell
                 yield line._replace(label="row", cells=start, moves=line.moves or moves)
             else:
-                yield from typed_lines(typed, size, number)
+                yield typed_line(number, typed, size)
     except (csv.Error, StopIteration):
         problem = "a quote in the CSV is not closed, or text follows it in the same cell"
         raise ReversiError(f"line {above + rows.line_num}: {problem}") from None
@@ -7156,6 +7167,8 @@ class TerminalGame:
                 self.study.redo(self.human)
             case "back":
                 self.study.back()
+                if self.study.board.turn != self.human:  # or the agent would branch off again
+                    self.study.redo(self.human)
             case "moves":
                 moves = enumerate(re.findall(SQUARE, board.transcript()), 1)
                 print(textwrap.fill("  ".join(f"{n}.{move}" for n, move in moves) or "No moves."))
@@ -7163,7 +7176,7 @@ class TerminalGame:
                 self._save("".join(rest).strip("'\""), board)
             case "new":
                 print(transcript_line(board))
-                self.study = Study(Board(board.size))
+                self.study, self._saved = Study(Board(board.size)), set()
             case _ if board.is_over() or board is self._given_up:
                 raise ReversiError("the game is over")
             case "resign":
@@ -8348,7 +8361,8 @@ def rate_command(args: Arguments) -> None:
             stack.callback(agent.close)
             if networks and not agent.trained:
                 raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
-        pairs = round_robin(len(agents))
+        # Neighbours first, so that a tournament that is cut short still links them all.
+        pairs = sorted(itertools.combinations(range(len(agents)), 2), key=lambda p: p[1] - p[0])
         matches = {(i, j): Match(agents[i], agents[j], openings(), args.seed) for i, j in pairs}
 
         def conclude() -> None:

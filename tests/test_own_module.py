@@ -198,9 +198,27 @@ def test_a_nan_that_comes_only_in_learning_leaves_the_checkpoint():
     train(Mine(), checkpoint="mine.pt")
     before = files_here()
     module = spoilt(lambda x, values: (x, values * (math.nan if values.requires_grad else 1)))
-    with pytest.raises(ReversiError, match="NaN"):
-        train(module, checkpoint="mine.pt", episodes=100)
-    assert files_here() == before
+    for overwrite in False, True:
+        with pytest.raises(ReversiError, match="NaN"):
+            train(module, checkpoint="mine.pt", episodes=100, overwrite=overwrite)
+        assert files_here() == before
+
+
+def test_a_lazy_module_that_keeps_an_activation_plays_and_still_learns():
+    class Lazy(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.LazyLinear(17)
+
+        def forward(self, planes):
+            self.last = self.layer(planes.flatten(1))
+            return self.last[:, :16], self.last[:, 16]
+
+    module = Lazy()
+    for _ in range(2):
+        load_agent("policy", module, 4).choose(Board(4))
+        module(torch.ones(2, 3, 4, 4))[1].sum().backward()
+    assert module.layer.weight.grad.any()
 
 
 def test_weights_that_do_not_fit_leave_the_module_as_it_was(tiny):

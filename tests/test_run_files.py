@@ -147,3 +147,28 @@ def test_a_folder_that_may_not_be_written_is_named_at_once(cli, monkeypatch):
 
     monkeypatch.setattr(Path, "touch", denied)
     assert "cannot write run.pt" in cli.error(f"train {TINY} --checkpoint run.pt")
+
+
+def test_a_copy_without_the_suffix_is_another_run(before):
+    shutil.copy("run.pt", "run")
+    train("run")
+    assert set(files_here().values()) >= set(before.values())
+    assert rl.load_network("run").run != rl.load_network("run.pt").run
+
+
+def test_snapshots_with_no_identity_are_not_those_of_a_run_that_always_had_one(before):
+    foreign = rl.checkpoint_bytes(rl.new_run_network({"board_size": 4, "width": 8}, None))
+    max(Path("run.snapshots").iterdir()).write_bytes(foreign)
+    train(snapshots=1)
+    assert max(Path("run.snapshots.old").iterdir()).read_bytes() == foreign
+
+
+def test_metrics_that_are_cut_back_keep_their_permissions(before):
+    os.chmod("run.jsonl", 0o600)
+    shutil.copy("run.previous.pt", "run.pt")
+    train()
+    assert [path.stat().st_mode & 0o777 for path in Path().glob("run.jsonl*")] == [0o600] * 2
+
+
+def test_a_name_near_the_systems_limit_trains():
+    assert train("x" * 240 + ".pt").episodes >= 20

@@ -200,3 +200,12 @@ def test_a_save_that_fails_gets_one_line_and_the_game_goes_on(cli):
 def test_solve_takes_a_move_of_a_game(cli):
     (solved,) = cli.json(f"solve {WHITE_PASSES_4X4}d1c1 --board-size 4 --move 10")
     assert (solved["move"], solved["score"]) == ("c1", 10)
+
+
+def test_a_new_game_does_not_replace_the_file_of_the_last(cli):
+    assert "exists already" in cli(PLAY, "f5\nsave game.txt\nnew\nsave game.txt\n")
+
+
+def test_the_way_back_also_leads_past_a_move_of_the_agents(cli):
+    out = cli(f"play --agent random --start {WIPE_OUT} --move 3 --agent-first", "back\n")
+    assert out.endswith(f"Transcript: {WIPE_OUT[:6]}\n")
