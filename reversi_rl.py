@@ -537,7 +537,7 @@ class Network(nn.Module, ABC):
     POLICY_SHARE = 1.0  # of the samples on which it pays to train the policy as well
     GAINS_FROM_GPU = False
 
-    def __init__(self, rules: Rules, width: int = 0, depth: int = 0) -> None:
+    def __init__(self, rules: Rules, *shape: int) -> None:
         super().__init__()
         self.rules = rules
         self.shaping = 0.0  # the weight of `potential`
@@ -608,8 +608,8 @@ class ConvNetwork(Network):
     CHUNK = 256
     GAINS_FROM_GPU = True
 
-    def __init__(self, rules: Rules, width: int, depth: int) -> None:
-        super().__init__(rules, width, depth)
+    def __init__(self, rules: Rules, width: int, depth: int, layout: int = 0) -> None:
+        super().__init__(rules)
         conv = functools.partial(nn.Conv2d, out_channels=width, kernel_size=3, padding=1)
         self.stem = conv(4)
         self.blocks = nn.ModuleList(
@@ -1009,7 +1009,7 @@ class PatternNetwork(Network):
     WIDEST_ROW = 32  # past this, units in the dense layers pay better, and cost no memory
 
     def __init__(self, rules: Rules, width: int, depth: int, layout: int = LAYOUT) -> None:
-        super().__init__(rules, width, depth)
+        super().__init__(rules)
         self.index = pattern_index(rules, layout)
         self.features = Features(rules, self.index.kind)
         row_width = min(width // 2, self.WIDEST_ROW)
@@ -2947,14 +2947,12 @@ def new_network(settings: Settings, module: nn.Module | None = None) -> Network:
         way_in = "open it in Python with load_network(..., network=...)"
         raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
 
-    shape = rules_for(settings.board_size), settings.width, settings.depth
+    size, shape = settings.board_size, (settings.width, settings.depth, settings.layout)
     with seeded_torch(settings.seed):
-        if module is not None:
-            network = adapted(module, settings.board_size)
-        elif settings.network == DEFAULT_TRUNK:
-            network = PatternNetwork(*shape, settings.layout)
+        if module is None:
+            network = TRUNKS[settings.network](rules_for(size), *shape)
         else:
-            network = TRUNKS[settings.network](*shape)
+            network = adapted(module, size)
     network.shaping = settings.shaping
     network.counts_margin = LEARNERS[settings.algo].COUNTS_MARGIN
     return network
@@ -3862,14 +3860,8 @@ class Solution(NamedTuple):
     exact: bool
 
 
-class Child(NamedTuple):
-    """A move, and the position after it as the other side sees it."""
-
-    rank: int  # the lowest is searched first
-    move: int
-    own: int
-    opp: int
-    moves: int
+# A move's rank, the lowest being searched first; the move; and the other side's own, opp and moves.
+Child: TypeAlias = tuple[int, int, int, int, int]
 
 
 def without_win(value: float) -> float:
@@ -3998,7 +3990,7 @@ class Search:
         rules = self.rules
         if known:
             theirs, ours = rules.play(own, opp, known)
-            yield Child(0, known, theirs, ours, rules.moves(theirs, ours))
+            yield 0, known, theirs, ours, rules.moves(theirs, ours)
 
         children = []
         for square in squares_of(moves ^ known):
@@ -4006,13 +3998,13 @@ class Search:
             theirs, ours = rules.play(own, opp, move)
             replies = rules.moves(theirs, ours)
             if depth == 1 or not self.prune:
-                yield Child(0, move, theirs, ours, replies)
+                yield 0, move, theirs, ours, replies
                 continue
             # Leave the opponent few moves, no corner, and few empty squares beside our discs.
             rank = 4 * (replies.bit_count() + (replies & rules.corners).bit_count())
             rank += (rules.around(ours) & ~(ours | theirs)).bit_count()
             rank -= 4 if move & rules.corners else 0
-            children.append(Child(rank, move, theirs, ours, replies))
+            children.append((rank, move, theirs, ours, replies))
         yield from sorted(children)
 
     def _by_parity(self, discs: int) -> list[int]:
@@ -4471,11 +4463,10 @@ class PlayingMcts(Mcts):
         return self.PRIOR_POWER * np.minimum(1, positions.empties() / self.TACTICAL_EMPTIES)
 
     def grow(self, simulations: int, most_at_once: int, deadline: float = math.inf) -> None:
-        goal = 1 + simulations  # a root starts with one visit
-        while (left := goal - self.nodes.visits[self.roots].astype(int)).any():
+        while ((visits := self.nodes.visits[self.roots].astype(int)) <= simulations).any():
             # A young tree changes with every visit, so only an older one can take many at once.
-            allowed = np.clip((goal - left) // 3, min(4, most_at_once), most_at_once)
-            self.simulate(np.minimum(left, allowed))
+            allowed = np.clip(visits // 3, min(4, most_at_once), most_at_once)
+            self.simulate(np.minimum(1 + simulations - visits, allowed))  # a root starts with one
             if time.monotonic() > deadline or self.size > MAX_MCTS_NODES:
                 break
 
@@ -4544,13 +4535,12 @@ class EngineProcess:
         try:
             program, *arguments = command_words(command)
             found = shutil.which(program) or shutil.which(program, path="/usr/games")  # Debian's
-            pipe = subprocess.PIPE
             # A session of its own lets close() end the engine's children too.
-            self.process = subprocess.Popen(
+            self.process: Any = subprocess.Popen(
                 [found or program, *arguments],
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 bufsize=0,
                 start_new_session=True,
             )
@@ -4593,7 +4583,6 @@ class EngineProcess:
 
     def ask(self, command: str) -> str:
         """The first line of the reply. Whatever else the engine prints is skipped."""
-        assert self.process.stdin
         with contextlib.suppress(OSError):  # a dead engine shows below, with its last words
             self.process.stdin.write(f"{command}\n".encode())
         deadline = time.monotonic() + self.timeout
@@ -4604,7 +4593,6 @@ class EngineProcess:
         return reply[2].strip()
 
     def close(self) -> None:
-        assert self.process.stdin
         if self.process.stdin.closed:
             return
         with contextlib.suppress(OSError, subprocess.TimeoutExpired), self.process.stdin:
@@ -5199,9 +5187,10 @@ class Review:
         after it plus that loss, so the losses add up to the swing.
         """
         moves: dict[int, ReviewedMove] = {}
-        lead = self.final_lead()
+        end, last = self.boards[-1], self._ratings.get(len(self.played))
+        lead = (1 if end.black_to_move else -1) * last[0].score if last else end.margin()
         for at, move in reversed(list(enumerate(self.played))):
-            if lead is None or at not in self._ratings:
+            if last is None or at not in self._ratings:
                 break
             board, ranking = self.boards[at], self._ratings[at]
             side = 1 if board.black_to_move else -1
@@ -5215,12 +5204,6 @@ class Review:
             )
             lead += side * loss
         return dict(reversed(moves.items()))
-
-    def final_lead(self) -> int | None:
-        board, ranking = self.boards[-1], self._ratings.get(len(self.played))
-        if not ranking:
-            return board.margin() if board.is_over() else None
-        return ranking[0].score if board.black_to_move else -ranking[0].score
 
     def ranking(self, at: int) -> list[RatedMove]:
         """A position's moves, best first. This is the one place where scores are adjusted: all
@@ -5647,8 +5630,7 @@ def train(
     given, limits = checked_flags(flags)
     require_device(device)
     require_type("overwrite", overwrite, bool, "True or False")
-    if on_metrics is not None and not callable(on_metrics):
-        raise ReversiError(f"on_metrics must be a function, not {quoted(repr(on_metrics))}")
+    require_type("on_metrics", on_metrics, (Callable, type(None)), "a function")
     has_file = checkpoint is not None and not isinstance(checkpoint, TrainedNetwork)
     if limits.get("snapshots") and not has_file:
         raise ReversiError("snapshots are kept beside a checkpoint file; name one")
@@ -5733,12 +5715,11 @@ def begin_run(
         progress.snapshots_kept = int(progress.snapshots * progress.fraction())
     notice(f"{budget}, saving to {files.checkpoint}." if files else f"{budget}.")
 
-    trunk = f"{settings.network} trunk of width {settings.width}"
-    trunk = "your module" if settings.network == OUTSIDE else trunk
+    built_in = f"{settings.network} trunk of width {settings.width}"
     games = f"{counted(settings.batch_size, 'game')} at once"
     machine = counted(min(cores, 2 * MOST_THREADS), "core")
-    if ranks > 1:
-        machine += f" x {ranks} ranks"
+    machine += f" x {ranks} ranks" if ranks > 1 else ""
+    trunk = "your module" if settings.network == OUTSIDE else built_in
     about = board_name(settings.board_size), settings.algo, trunk, games
     notice(f"{', '.join(about)}, on {machine} ({run.network.device}).")
 
@@ -7771,18 +7752,13 @@ def curve_groups(curves: Sequence[Curve]) -> list[tuple[str, list[Curve]]]:
     return labelled
 
 
-def checked_picture(path: Path) -> Path:
-    optional_module("matplotlib", "matplotlib")
-    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
-        raise ReversiError(f"cannot draw to {path}; end the name in .png, .svg, .pdf or .jpg")
-    return path
-
-
 @contextlib.contextmanager
 def figure_for(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
-    """Axes, saved to `path` at the end."""
-    kind = checked_picture(path).suffix.lower()[1:]
-    matplotlib, figures = map(importlib.import_module, ("matplotlib", "matplotlib.figure"))
+    """Axes, saved to `path` at the end. A bad path fails before the block runs."""
+    if (kind := path.suffix.lower()[1:]) not in ("png", "svg", "pdf", "jpg", "jpeg"):
+        raise ReversiError(f"cannot draw to {path}; end the name in .png, .svg, .pdf or .jpg")
+    matplotlib = optional_module("matplotlib", "matplotlib")
+    figures = optional_module("matplotlib.figure", "matplotlib")
     figure = figures.Figure((10, 1 + 3 * rows), 110, layout="tight")
 
     style = {"text.parse_math": False, "axes.grid": True, "axes.titlesize": 10}  # names stay text
@@ -8351,9 +8327,9 @@ def rate_command(args: Arguments) -> None:
     usual = named_networks(args)
     files = (networks for _, networks in entrants if networks and networks.named)
     size, openings = match_openings(args, next(files, usual).size(args.board_size))
-    plot = checked_picture(output_path(args.plot)) if args.plot else None
 
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as picture:
+        axes = picture.enter_context(figure_for(output_path(args.plot))) if args.plot else None
         agents = []
         for seed, (name, networks) in enumerate(entrants, args.seed):
             options = dataclasses.replace(agent_options(args, networks or usual, size), seed=seed)
@@ -8368,13 +8344,13 @@ def rate_command(args: Arguments) -> None:
         def conclude() -> None:
             results = {pair: match.pairs() for pair, match in matches.items() if match.games}
             ratings = ratings_from([printable(name) for name, _ in entrants], results)
-            if plot:
-                pairs = zip(entrants, agents, strict=True)
-                with figure_for(plot) as axes:
-                    draw_ratings(
-                        axes, ratings, [one.trained if own else None for (_, own), one in pairs]
-                    )
-                notice(f"Saved {plot}.")
+            if axes is not None:
+                players = zip(entrants, agents, strict=True)
+                draw_ratings(
+                    axes, ratings, [one.trained if own else None for (_, own), one in players]
+                )
+                picture.close()  # which saves it, whatever ended the games
+                notice(f"Saved {args.plot}.")
             report_ratings(ratings, args.json)
 
         play_matches(list(matches.values()), args.games, conclude)
