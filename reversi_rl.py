@@ -1515,9 +1515,9 @@ def greediest_squares(games: Positions, rng: Rng) -> Array:
     return np.asarray(gains.argmax(1))
 
 
-def in_opening(games: Positions) -> Array:
+def in_opening(games: Positions, length: Array | int) -> Array:
     moves_played = games.rules.squares - 4 - games.empties()
-    return np.asarray(moves_played < games.rules.size)
+    return np.asarray(moves_played < length)
 
 
 def staggered_games(rules: Rules, count: int, rng: Rng) -> Positions:
@@ -1682,6 +1682,7 @@ class LookaheadLearner(Learner):
     OPTIONS: ClassVar = {
         "temperature": Option(0.02, 1e-4, 10, "of the softmax over moves"),
         "td_lambda": Option(0.6, 0, 1, "how far value targets look down the game"),
+        "random_moves": Option(0, 0, 250, "games open with up to this many random moves"),
     }
     BATCH_SIZE, STEPS = 2048, 8  # in a few large steps, two threads seldom wait for Python's lock
     POLICY_WEIGHT = 0.02  # small, so that the shared trunk serves the value first
@@ -1699,7 +1700,12 @@ class LookaheadLearner(Learner):
         squares = sample_squares(softmax(scores, self.options["temperature"]), rng)
         greedy = self._plays_greedily(games)
         squares[greedy] = greediest_squares(games[greedy], rng)
-        return sometimes_random(games, squares, 0.5 * in_opening(games), rng)
+
+        # Good play never reaches the lopsided positions that bad play does, and so misjudges them.
+        # With "random_moves", each game has a random opening of its own length, from 0 to that.
+        lengths = np.arange(len(games)) % (self.options["random_moves"] + 1)
+        chance = np.where(in_opening(games, lengths), 1, 0.5 * in_opening(games, games.rules.size))
+        return sometimes_random(games, squares, chance, rng)
 
     def _plays_greedily(self, games: Positions) -> Array:
         """Self-play learns to keep few discs, and alone never meets the danger in that: a wipe-out.
@@ -1894,7 +1900,7 @@ class AlphaZeroLearner(Learner):
         return shares
 
     def pick(self, games: Positions, scores: Array, rng: Rng) -> Array:
-        temperature = np.where(in_opening(games), 1, self.LATE_TEMPERATURE)
+        temperature = np.where(in_opening(games, games.rules.size), 1, self.LATE_TEMPERATURE)
         return sample_squares(scores ** (1 / temperature[:, None]), rng)
 
     def samples(self, actor: Network, rollout: Rollout) -> Samples:
@@ -3080,7 +3086,7 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
     if content["format"] == 1:
         content = from_format_1(content)
     if content["format"] <= 2:
-        content = {**content, "run": None, "settings": {**content["settings"], "layout": 1}}
+        content = {**content, "settings": {**content["settings"], "layout": 1}}
     return content
 
 
@@ -3164,7 +3170,7 @@ def checkpoint_from(
         if not all(np.isfinite(output).all() for output in outputs):
             raise ReversiError("its weights are so large that its answers are not finite")
         age = int(content["episodes"]), float(content["seconds"])
-        return TrainedNetwork(settings, network, *age, content["training"], content["run"])
+        return TrainedNetwork(settings, network, *age, content["training"], content.get("run"))
 
 
 @contextlib.contextmanager
@@ -3509,7 +3515,7 @@ def is_from(path: Path, run: str | None, episodes: int | None = None) -> bool:
     """Whether the run wrote that checkpoint, and if `episodes` are given, at that age."""
     with contextlib.suppress(Exception):  # whatever cannot be read is not ours
         content = checkpoint_content(read_bytes(path, MAX_CHECKPOINT_BYTES))
-        return wrote(run, content["run"]) and episodes in (content["episodes"], None)
+        return wrote(run, content.get("run")) and episodes in (content["episodes"], None)
     return False
 
 

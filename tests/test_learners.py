@@ -506,3 +506,14 @@ def test_shaping_leaves_the_values_unbiased():
     games = rl.staggered_games(network.rules, 400, np.random.default_rng(0))
     error = network.values(games) - Perfect().values(games)
     assert abs(np.polyfit(network.potential(games), error, 1)[0]) < 0.2
+
+
+def test_random_moves_give_each_game_a_random_opening_of_its_own_length():
+    run = rl.restored_run(rl.new_run_network({"width": 8, "random_moves": 20}, None), "cpu")
+    board = random_game(8, 0, empties=48)  # twelve moves in, past the usual opening
+    games, best = rl.positions_of([board] * 21 * 15), rl.squares_of(board.moves)[0]
+    scores = np.where(games.legal(), np.float32(-1), np.float32(rl.ILLEGAL))
+    scores[:, best] = 1
+    strays = run.learner.pick(games, scores, run.play_rng) != best
+    strays[15::16] = False  # those games may grab discs
+    assert np.flatnonzero(strays.reshape(15, 21).any(0)).tolist() == list(range(13, 21))
