@@ -172,6 +172,7 @@ class Wide:
     __and__ = __rand__ = functools.partialmethod(_word_by_word, operator.and_)
     __or__ = __ror__ = functools.partialmethod(_word_by_word, operator.or_)
     __xor__ = __rxor__ = functools.partialmethod(_word_by_word, operator.xor)
+    __ior__ = functools.partialmethod(_word_by_word, operator.ior)
 
     def __invert__(self) -> Wide:
         return Wide(~word for word in self.words)
@@ -389,7 +390,7 @@ class Positions:
     """A batch of positions with their legal moves: three bitboards [n]."""
 
     FEW = 6  # for each word. Below this, the rules are faster on plain ints than on arrays
-    MANY = 10_000  # above this, the arrays outgrow the processor's cache
+    MANY = 10_000  # words. Above this, the arrays outgrow the processor's cache
 
     def __init__(self, rules: Rules, own: Bits, opp: Bits, moves: Bits | None = None) -> None:
         self.rules = rules
@@ -410,11 +411,11 @@ class Positions:
 
     def _apply(self, rule: Callable[..., Bits], *boards: Bits) -> Bits:
         """`rule(*boards)`, in whichever way is fastest for that many."""
-        count = len(boards[0])
+        count, most = len(boards[0]), self.MANY // self.rules.word_count
         if count < self.FEW * self.rules.word_count:
             plain_ints = (bits.tolist() for bits in boards)
             return self.rules.batch(list(map(rule, *plain_ints)))
-        parts = [slice(first, first + self.MANY) for first in range(0, count, self.MANY)]
+        parts = [slice(first, first + most) for first in range(0, count, most)]
         with np.errstate():  # which restores the buffer size
             np.setbufsize(256)  # NumPy copies a broadcast operand whose rows fit in its buffer
             return np.concatenate([rule(*(bits[part] for bits in boards)) for part in parts])
@@ -533,13 +534,13 @@ def value_in_discs(values: Array, squares: int) -> Array:
 class Network(nn.Module, ABC):
     """A policy head and a value head on one trunk, for either colour."""
 
-    CHUNK = 10_000  # positions in one pass outside training
-    POLICY_SHARE = 1.0  # of the samples on which it pays to train the policy as well
+    CHUNK = 10_000  # positions in one pass outside training, if each is one word
     GAINS_FROM_GPU = False
 
     def __init__(self, rules: Rules, *shape: int) -> None:
         super().__init__()
         self.rules = rules
+        self.policy_share = 1.0  # of the samples on which it pays to train the policy as well
         self.shaping = 0.0  # the weight of `potential`
         self.counts_margin = True  # whether the reward is `outcome_value`, or only win and loss
         self.device = torch.device("cpu")
@@ -570,7 +571,8 @@ class Network(nn.Module, ABC):
         def outputs_for(chunk: Positions) -> list[Array]:
             return [output.cpu().numpy() for output in self(chunk, None if policy else 0)]
 
-        size = math.ceil(len(positions) / math.ceil(len(positions) / self.CHUNK))
+        count = math.ceil(len(positions) * self.rules.word_count / self.CHUNK)
+        size = math.ceil(len(positions) / count)
         chunks = [positions[first : first + size] for first in range(0, len(positions), size)]
         logits, values = zip(*shared_map(outputs_for, chunks, self.helpers), strict=True)
         return np.concatenate(logits), np.concatenate(values)
@@ -1004,12 +1006,13 @@ class Features:
 class PatternNetwork(Network):
     """Table lookups and counts into small dense layers. docs/learning.md has a diagram."""
 
-    POLICY_SHARE = 0.7  # its policy costs more than its value does
     STAGES = 8  # of the game, each with a value output of its own
     WIDEST_ROW = 32  # past this, units in the dense layers pay better, and cost no memory
 
     def __init__(self, rules: Rules, width: int, depth: int, layout: int = LAYOUT) -> None:
         super().__init__(rules)
+        # Its policy costs more than its value does, and more still with many moves to a position.
+        self.policy_share = 0.7 if rules.size <= 8 else 0.5
         self.index = pattern_index(rules, layout)
         self.features = Features(rules, self.index.kind)
         row_width = min(width // 2, self.WIDEST_ROW)
@@ -1734,7 +1737,7 @@ class LookaheadLearner(Learner):
         return rollout.samples(value=targets, scores=rollout.scores)
 
     def losses(self, positions: Positions, batch: Samples) -> dict[str, Tensor]:
-        with_policy = math.ceil(len(positions) * self.network.POLICY_SHARE)  # rows are shuffled
+        with_policy = math.ceil(len(positions) * self.network.policy_share)  # rows are shuffled
         logits, values = self.forward(positions, with_policy)  # [with_policy, squares], [n]
         scores = self.tensor(batch["scores"][:with_policy])  # [with_policy, squares]
 

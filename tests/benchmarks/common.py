@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import copy
 import json
 import math
 import os
@@ -157,10 +158,12 @@ def compare(measures, seconds=1, repeats=5):
 def training_rounds(module, network):
     """A function that plays and learns for one round, on this thread, and returns its moves."""
     run = module.restored_run(network, "cpu")
+    actor = copy.deepcopy(run.network)
     torch.set_flush_denormal(True)
 
     def work():
-        run.pending, _ = run.play(run.network, math.inf)
+        actor.load_state_dict(run.network.state_dict())
+        run.pending, _ = run.play(actor, math.inf)
         run.learn()
         return len(run.pending["own"])
 
