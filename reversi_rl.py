@@ -1337,8 +1337,6 @@ class BestFirst:
         values = value_in_discs(self.network.afterstate_values(step), self.network.rules.squares)
         values += 0.01 * step.margin  # a wider win is better, also where the reward does not say so
 
-        children = slice(len(self.guess), len(self.guess) + len(rows))
-        self.waves.append(Wave(leaves, children, np.searchsorted(rows, np.arange(len(leaves)))))
         self.expansions += np.bincount(self.root[leaves], minlength=len(self.roots))
         self.is_leaf[leaves] = False
 
@@ -1349,6 +1347,11 @@ class BestFirst:
         self.sign = np.append(self.sign, step.sign)
         self.guess = np.append(self.guess, values)
         self.is_leaf = np.append(self.is_leaf, ~step.over)
+        self.waves.append(self.wave_of(slice(len(self.guess) - len(rows), len(self.guess))))
+
+    def wave_of(self, children: slice) -> Wave:
+        starts = np.flatnonzero(np.diff(self.parent[children], prepend=-1))
+        return Wave(self.parent[children][starts], children, starts)
 
     def backup(self) -> None:
         """Negamax. A child is in a later wave than its parent, so one backward sweep is enough.
@@ -4369,6 +4372,7 @@ class SearchingAgent(NetworkAgent):
 
     WORD: ClassVar[str]
     MOST_NODES: ClassVar[int]
+    _kept: Any = None
 
     def __init__(
         self,
@@ -4386,6 +4390,14 @@ class SearchingAgent(NetworkAgent):
 
     @abstractmethod
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]: ...
+
+    def tree_for(self, boards: Sequence[Board], kind: Callable[[Network, Positions], Any]) -> Any:
+        """On a clock, a move goes on from the last one's tree, if that looked ahead to here."""
+        keeps = self.seconds and len(boards) == 1
+        is_known = keeps and self._kept and self._kept.advance(*boards[0].position)
+        tree = self._kept if is_known else kind(self.network, positions_of(boards))
+        self._kept = tree if keeps else None
+        return tree
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
         """On a clock the solver gets half of the time, and then gives way to the search."""
@@ -4410,11 +4422,34 @@ class SearchingAgent(NetworkAgent):
         return agent
 
 
+class PlayingBestFirst(BestFirst):
+    def advance(self, own: int, opp: int) -> bool:
+        """If the one tree has expanded that position, make it the root and drop all else."""
+        found = ~occupied((self.positions.own ^ own) | (self.positions.opp ^ opp)) & ~self.is_leaf
+        if not found.any():
+            return False
+        kept = np.arange(len(found)) == found.argmax()
+        for wave in self.waves:
+            kept[wave.children] |= kept[self.parent[wave.children]]
+        before = np.append(0, np.cumsum(kept))  # kept nodes before each, and so its new number
+
+        self.positions, self.parent = self.positions[kept], before[self.parent[kept]]
+        self.root, self.square = self.root[kept], self.square[kept]
+        self.sign, self.guess, self.is_leaf = self.sign[kept], self.guess[kept], self.is_leaf[kept]
+        bounds = ((before[wave.children.start], before[wave.children.stop]) for wave in self.waves)
+        self.waves = [
+            self.wave_of(slice(start, stop)) for start, stop in bounds if 0 < start < stop
+        ]
+        self.expansions[0] = sum(len(wave.parents) for wave in self.waves)
+        self.backup()
+        return True
+
+
 class BestFirstAgent(SearchingAgent):
     WORD, MOST_NODES = "bestfirst", 1_500_000  # as much memory, since each node holds a position
 
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
-        tree = BestFirst(self.network, positions_of(boards))
+        tree = self.tree_for(boards, PlayingBestFirst)
         tree.grow(self.count, self.MOST_NODES, deadline)
         return self.verdicts(tree)
 
@@ -4479,12 +4514,19 @@ class PlayingMcts(Mcts):
             if time.monotonic() > deadline or self.size > MAX_MCTS_NODES:
                 break
 
+    def advance(self, own: int, opp: int) -> bool:
+        """Make that position the root, if it was visited. The rest stays, until it is too much."""
+        found = ~occupied((self.nodes.own ^ own) | (self.nodes.opp ^ opp))
+        self.roots = (self.nodes.visits * found).argmax(keepdims=True)
+        return bool(found.any()) and self.size < MAX_MCTS_NODES // 8
+
     def best_moves(self) -> tuple[Array, Array]:
         """The square of each root that is surest to be good, and its value."""
         children, _ = self.children_of(self.roots)
         values = self._minimax_values()[children]
-        slots = (values - self.CAUTION / np.sqrt(self.nodes.visits[children] + 1e-9)).argmax(1)
-        return self.nodes.square[children[self.roots, slots]], values[self.roots, slots]
+        bounds = values - self.CAUTION / np.sqrt(self.nodes.visits[children] + 1e-9)
+        chosen = np.arange(len(bounds)), bounds.argmax(1)
+        return self.nodes.square[children[chosen]], values[chosen]
 
     def _minimax_values(self) -> Array:
         """Each node's mean, had all its later visits gone to its best child.
@@ -4513,7 +4555,7 @@ class MctsAgent(SearchingAgent):
     LEAVES_PER_CALL = 128  # shared among the games of a batch
 
     def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
-        trees = PlayingMcts(self.network, positions_of(boards))
+        trees = self.tree_for(boards, PlayingMcts)
         trees.grow(self.count, max(1, self.LEAVES_PER_CALL // len(boards)), deadline)
         return self.opinions_from(*trees.best_moves())
 

@@ -148,3 +148,33 @@ def test_a_level_uses_the_shipped_network_unless_there_is_none(cli):
         cli(f"train --board-size {size} --width 8 --batch-size 4 --episodes 1 --eval-games 1")
         cli(f"play --level 1 --board-size {size}")
         assert ("pretrained" in cli.err) == (size == 6)
+
+
+def test_a_tree_that_advances_keeps_its_subtree_and_its_values():
+    board, network = playable(6, 20, 1)[0], rl.load_network("shipped", 6).model
+    tree = rl.PlayingBestFirst(network, rl.positions_of([board]))
+    tree.grow(200, 10**6)
+    ((line, _, _),) = tree.main_lines()
+    node = tree.best_children()[tree.best_children()[0]]
+    expected, later = tree.best[node], tree.positions[np.array([node])]
+
+    assert not tree.advance(*Board(6).position)
+    assert tree.advance(int(later.own[0]), int(later.opp[0]))
+    assert (tree.best[0], next(tree.main_lines())[0]) == (pytest.approx(expected), line[2:])
+    assert 1 < tree.expansions[0] == len(set(tree.parent[1:])) < 200
+    tree.grow(300, 10**6)
+    assert tree.expansions[0] == 300
+
+
+@pytest.mark.parametrize("word", rl.SEARCHES)
+def test_only_on_a_clock_does_a_move_go_on_from_the_last_tree(word, monkeypatch):
+    monkeypatch.setattr(rl, "MAX_SIMULATIONS", 100)
+    trees, tree_for = [], rl.SearchingAgent.tree_for
+    monkeypatch.setattr(
+        rl.SearchingAgent, "tree_for", lambda *a: trees.append(tree_for(*a)) or trees[-1]
+    )
+    for move_time in 60, None:
+        agent, board = load_agent(word, "shipped", 6, move_time=move_time), Board(6)
+        for _ in range(2):
+            board.push(agent.choose(board))
+        assert (trees[-1] is trees[-2]) == bool(move_time)
