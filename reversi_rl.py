@@ -41,7 +41,6 @@ import codecs
 import contextlib
 import copy
 import csv
-import dataclasses
 import errno
 import functools
 import http.client
@@ -75,7 +74,7 @@ import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import IO, Any, ClassVar, NamedTuple, NoReturn, Protocol, TypeAlias
@@ -2301,23 +2300,18 @@ class Stopwatch:
     LONGEST_GAP = 1.5  # a thread looks far more often than this, so a longer gap was sleep
 
     def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._looked_at = time.monotonic()
-        self._lock = threading.Lock()
+        self._look = seconds, time.monotonic()  # the count, and when it was taken
         self._closed = threading.Event()
         threading.Thread(target=self._keep_looking, daemon=True).start()
 
     def seconds(self) -> float:
-        with self._lock:
-            now = time.monotonic()
-            if now - self._looked_at < self.LONGEST_GAP:
-                self._seconds += now - self._looked_at
-            self._looked_at = now
-            return self._seconds
+        seconds, looked_at = self._look
+        gap = time.monotonic() - looked_at
+        return seconds + gap if gap < self.LONGEST_GAP else seconds
 
     def _keep_looking(self) -> None:
         while not self._closed.wait(0.1):
-            self.seconds()
+            self._look = self.seconds(), time.monotonic()
 
     def close(self) -> None:
         self._closed.set()
@@ -2746,7 +2740,6 @@ def play_and_announce(board: Board, square: int) -> str:
 
 
 def name_players(board: Board, black: str, white: str) -> None:
-    """For a game that is played here and now."""
     board.players, board.occasion = (black, white), ("", time.strftime("%Y.%m.%d"))
 
 
@@ -2920,7 +2913,7 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
 
 def settings_by_name(settings: Settings) -> dict[str, Any]:
     """The reverse of `settings_from`."""
-    values = dataclasses.asdict(settings)
+    values = asdict(settings)
     options = values.pop("options")
     return {**values, **options}
 
@@ -3075,7 +3068,7 @@ def small_checkpoint_bytes(trained: TrainedNetwork, levels: float = 16, effort: 
         typical = float(table.abs().sum() / table.count_nonzero().clamp(min=1))
         step = max(typical, 1e-4) / levels
         weights[name] = (table / step).round_().mul_(step).add_(0.0).half()  # leaves no -0
-    stored = checkpoint_bytes(dataclasses.replace(trained, training=None), weights)
+    stored = checkpoint_bytes(replace(trained, training=None), weights)
 
     deflated = io.BytesIO()
     with (
@@ -3305,7 +3298,7 @@ class NetworkChoice:
             placed(trained.model, self._device)
         if self._label:
             announce_network(self._label, path, trained)
-        return dataclasses.replace(trained, training=None)
+        return replace(trained, training=None)
 
 
 # ==================================================================================================
@@ -3448,7 +3441,7 @@ def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
     progress, learner, rules = run.progress, run.learner, run.network.rules
     tables = learner.table_optimizer
     training = {
-        "progress": dataclasses.asdict(progress),
+        "progress": asdict(progress),
         "adam": learner.optimizer.state_dict(),
         "muon": learner.matrix_optimizer.momenta,
         "tables": {"squares": tables.mean_squares, "steps": tables.steps},
@@ -3459,7 +3452,7 @@ def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
         "random": [rng.bit_generator.state for rng in (run.play_rng, learner.rng)],
         "weights": dict(run.network.state_dict()) if playing else None,
     }
-    return dataclasses.replace(network_of(run), model=playing or run.network, training=training)
+    return replace(network_of(run), model=playing or run.network, training=training)
 
 
 def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
@@ -3479,11 +3472,9 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
     learner.restore(with_arrays(training["rule"], rules))
     learner.optimizer.load_state_dict(training["adam"])
     learner.table_optimizer.steps = int(training["tables"]["steps"])
-    saved_squares = training["tables"]["squares"]
-    for ours, saved in zip(learner.table_optimizer.mean_squares, saved_squares, strict=True):
-        ours.copy_(saved)
-    for ours, saved in zip(learner.matrix_optimizer.momenta, training["muon"], strict=False):
-        ours.copy_(saved)
+    moments = *learner.table_optimizer.mean_squares, *learner.matrix_optimizer.momenta
+    for ours, saved in zip(moments, training["tables"]["squares"] + training["muon"], strict=False):
+        ours.copy_(saved)  # format 1 had no Muon
 
     if rank == 0:
         run.play_rng.bit_generator.state, learner.rng.bit_generator.state = training["random"]
@@ -3653,8 +3644,8 @@ class RunFiles:
         if not saved.training:
             notice(f"{self.checkpoint} holds only weights; the run starts from them.")
 
-        saved = dataclasses.replace(saved, settings=continued_settings(saved.settings, given))
-        self._last_saved = copy.deepcopy(dataclasses.replace(saved, training=None))
+        saved = replace(saved, settings=continued_settings(saved.settings, given))
+        self._last_saved = copy.deepcopy(replace(saved, training=None))
         with reading_checkpoint(self.checkpoint, way_out):
             run = restored_run(saved, device)
         self.identity = self._named(saved.run or ADOPTED + self.identity)
@@ -3700,7 +3691,7 @@ class RunFiles:
 
     def save(self, run: Run) -> None:
         self._saved_at = time.monotonic()
-        stored = dataclasses.replace(stored_run(run, self._average(run)), run=self.identity)
+        stored = replace(stored_run(run, self._average(run)), run=self.identity)
         data = checkpoint_bytes(stored)
         keep_as = None if self._previous_age is None else self.previous
         if keep_as and keep_as.exists() and not is_from(keep_as, self.identity, self._previous_age):
@@ -3725,7 +3716,7 @@ class RunFiles:
             now = current[name].to(weights.device)
             moves = weights.is_floating_point() and not weights.equal(now)  # not counts or masks
             weights.copy_(weights.lerp(now, share) if moves else now)
-        self._last_saved = dataclasses.replace(last, episodes=progress.episodes)
+        self._last_saved = replace(last, episodes=progress.episodes)
         return last.model
 
     def save_snapshot(self, run: Run) -> None:
@@ -4273,30 +4264,16 @@ class UserAgent(Agent):
             raise RunError(f"{self.name} chose an illegal move: {error}") from None
 
 
-class RandomAgent(Agent):
-    name = "random"
+BEGINNERS = {"random": random_squares, "greedy": greediest_squares}
 
-    def __init__(self, seed: int | None) -> None:
-        self._rng = np.random.default_rng(seed)
 
-    def candidates(self, board: Board) -> list[int]:
-        return squares_of(board.moves)
+class BeginnerAgent(Agent):
+    def __init__(self, name: str, seed: int | None) -> None:
+        self.name = name
+        self._pick = functools.partial(BEGINNERS[name], rng=np.random.default_rng(seed))
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        choices = map(self.candidates, boards)
-        return [Opinion(squares[self._rng.integers(len(squares))]) for squares in choices]
-
-
-class GreedyAgent(RandomAgent):
-    """Flips as many discs as it can, and breaks ties by chance."""
-
-    name = "greedy"
-
-    def candidates(self, board: Board) -> list[int]:
-        flips = functools.partial(board.rules.flips, *board.position)
-        gains = {square: flips(1 << square).bit_count() for square in squares_of(board.moves)}
-        most = max(gains.values())
-        return [square for square, gain in gains.items() if gain == most]
+        return list(map(Opinion, self._pick(positions_of(boards)).tolist()))
 
 
 class AlphaBetaAgent(Agent):
@@ -4517,7 +4494,7 @@ class PlayingMcts(Mcts):
     def advance(self, own: int, opp: int) -> bool:
         """Make that position the root, if it was visited. The rest stays, until it is too much."""
         found = ~occupied((self.nodes.own ^ own) | (self.nodes.opp ^ opp))
-        self.roots = (self.nodes.visits * found).argmax(keepdims=True)
+        self.roots = (self.nodes.visits * found).argmax(0, keepdims=True)
         return bool(found.any()) and self.size < MAX_MCTS_NODES // 8
 
     def best_moves(self) -> tuple[Array, Array]:
@@ -4768,7 +4745,7 @@ def split_agent_word(spec: str) -> tuple[str, str]:
     if kind in ("minimax", "alphabeta", "level", *SEARCHES):
         is_word = bool(re.fullmatch(r"-?[0-9]{1,9}", detail)) or (not colon and kind != "level")
     else:
-        is_word = kind == "gtp" or (kind in ("random", "greedy", "policy") and not colon)
+        is_word = kind == "gtp" or (kind in (*BEGINNERS, "policy") and not colon)
     return kind if is_word else "", detail
 
 
@@ -4779,10 +4756,8 @@ def build_agent(spec: str, options: AgentOptions) -> Agent:
     match kind:
         case "gtp":
             agent = GtpAgent(detail, options.size, options.gtp_timeout)
-        case "random":
-            agent = RandomAgent(options.seed)
-        case "greedy":
-            agent = GreedyAgent(options.seed)
+        case "random" | "greedy":
+            agent = BeginnerAgent(kind, options.seed)
         case "minimax" | "alphabeta":
             depth = checked_number(f"the depth of {kind}", int(detail or DEFAULT_DEPTH), DEPTH)
             prune = kind == "alphabeta"
@@ -5423,7 +5398,6 @@ class Examiner:
         return matches > 1 and fraction >= self._fraction + rest / matches
 
     def examine(self, on_move: Callable[[float], object]) -> Metrics:
-        """Play a match, and return its part of a line of metrics."""
         run, began = self._run, time.monotonic()
         agent = PolicyAgent(network_of(run))
         match = Match(agent, self._opponent, random_openings(run.settings.board_size, 0), 0)
@@ -5456,6 +5430,7 @@ class Trainer:
     ) -> None:
         self.run = run
         self._ranks = ranks
+        self.average = ranks.average
         self._leads = ranks.rank == 0
         self._files = files
         self._examiner = examiner
@@ -5484,9 +5459,6 @@ class Trainer:
         budget = progress.budget_episodes or math.inf
         left = progress.first_episode + budget - progress.episodes
         return min(left, budget / max(1, progress.snapshots)) / self._ranks.count
-
-    def average(self, network: Network, before: Network) -> None:
-        self._ranks.average(network, before)
 
     def report(self, games_ended: int, losses: Mapping[str, float]) -> None:
         # All ranks go by rank 0's clock, and stop if any of them is asked to.
@@ -5745,20 +5717,13 @@ def first_network(
         return new_run_network(given, init, module)
     if init is not None:
         raise ReversiError("give a network as checkpoint or as init_checkpoint, not both")
-    settings = continued_settings(start.settings, given)
-    return dataclasses.replace(copy_of(start, module), settings=settings)
-
-
-def copy_of(trained: TrainedNetwork, module: nn.Module | None) -> TrainedNetwork:
-    if module is None:
-        return copy.deepcopy(trained)
-    return checkpoint_from(checkpoint_bytes(trained), module, trained)
+    start = replace(start, settings=continued_settings(start.settings, given))
+    return copy.deepcopy(start) if module is None else load_network(start, network=module)
 
 
 def begin_run(
     run: Run, files: RunFiles | None, limits: Mapping[str, Any], cores: int, ranks: int
 ) -> None:
-    """Set the budget, and say what is about to happen."""
     progress, settings = run.progress, run.settings
     budget = begin_budget(progress, limits.get("minutes"), limits.get("episodes"))
     if limits.get("snapshots", progress.snapshots) != progress.snapshots:
@@ -5796,7 +5761,7 @@ def load_network(
     If `train` was given a module, give one of the same kind as `network`. It takes the weights.
     """
     if isinstance(checkpoint, TrainedNetwork) and network is not None:
-        checkpoint = copy_of(checkpoint, network)
+        checkpoint = checkpoint_from(checkpoint_bytes(checkpoint), network, checkpoint)
     networks = NetworkChoice(checkpoint, module=network)
     return networks.get(networks.size(board_size))
 
@@ -6416,8 +6381,7 @@ def ggf_record(line: int, fields: Fields) -> Record:
 
     cells = re.sub(r"^\s*\d+", "", tags["BO"]) if "BO" in tags else None
     moves = recorded_moves(line, fields, lambda value: value.partition("/")[0])  # then its time
-    heading = [tags.get(tag, "") for tag in HEADING_TAGS]
-    return Record(line, int(kind[1][:3]), cells, moves, heading)
+    return Record(line, int(kind[1][:3]), cells, moves, [tags.get(tag, "") for tag in HEADING_TAGS])
 
 
 def sgf_record(line: int, fields: Fields) -> Record:
@@ -6977,9 +6941,8 @@ class TableServer(socketserver.ThreadingTCPServer):
             super().__init__((host, port), TableHandler)
         except (OSError, TypeError, UnicodeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "not a host name"
-            where = f"port {port} of {host}"
             raise ReversiError(
-                f"cannot listen on {where}: {cause}; change --port or --host"
+                f"cannot listen on port {port} of {host}: {cause}; change --port or --host"
             ) from None
         self.local = is_loopback(str(self.server_address[0]))
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.server_address[1]}"
@@ -7648,7 +7611,6 @@ class Painter:
 
 
 def open_display() -> Any:
-    """pygame, ready to draw."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     pygame = optional_module("pygame", "pygame-ce")
     if not getattr(pygame, "IS_CE", False):
@@ -7944,7 +7906,7 @@ def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: P
 def report_match(match: Match, as_json: bool) -> None:
     agent, opponent = (player.name for player in match.agents)
     result = match.result()
-    content = {**dataclasses.asdict(result), "agent": agent, "opponent": opponent}
+    content = {**asdict(result), "agent": agent, "opponent": opponent}
     title = f"{agent} against {opponent} on {board_name(result.boards[0].size)}"
     report(as_json, content, [title, str(result)])
 
@@ -8306,7 +8268,7 @@ def eval_command(args: Arguments) -> None:
     archive = output_path(args.save_games, *inputs) if args.save_games else None
 
     spec = args.opponent or (args.agent if args.opponent_checkpoint else "alphabeta:3")
-    their_options = dataclasses.replace(agent_options(args, theirs, size), seed=args.seed + 1)
+    their_options = replace(agent_options(args, theirs, size), seed=args.seed + 1)
     with (
         contextlib.closing(build_agent(args.agent, agent_options(args, ours, size))) as agent,
         contextlib.closing(build_agent(spec, their_options)) as other,
@@ -8330,9 +8292,6 @@ def save_and_report(match: Match, archive: Path | None, as_json: bool) -> None:
 
 
 def score_positions(args: Arguments) -> None:
-    for name in ("opponent", "opponent_checkpoint", "openings", "save_games"):
-        if getattr(args, name):
-            raise ReversiError(f"--positions plays no match; drop {flag_name(name)}")
     solved, losses = read_solved_positions(args.positions), []
     size = one_size(args, [position.board for position in solved])
     agent = build_agent(args.agent, agent_options(args, named_networks(args), size))
@@ -8383,7 +8342,7 @@ def rate_command(args: Arguments) -> None:
         axes = picture.enter_context(figure_for(output_path(args.plot))) if args.plot else None
         agents = []
         for seed, (name, networks) in enumerate(entrants, args.seed):
-            options = dataclasses.replace(agent_options(args, networks or usual, size), seed=seed)
+            options = replace(agent_options(args, networks or usual, size), seed=seed)
             agents.append(agent := build_agent(args.agent if networks else name, options))
             stack.callback(agent.close)
             if networks and not agent.trained:
@@ -8420,10 +8379,6 @@ PLAY_FLAGS = adding(
 
 
 def game_to_play(args: Arguments) -> tuple[Study, Agent, AgentOptions]:
-    if args.level and args.agent:
-        raise ReversiError("--level names the agent; drop it or --agent")
-    if (args.game or args.move) and not args.start:
-        raise ReversiError("--game and --move pick from --start; give that too")
     networks = named_networks(args)
     board = Board(networks.size(args.board_size))
     if args.start:
@@ -8507,7 +8462,7 @@ def analyze_command(args: Arguments) -> None:
     with contextlib.ExitStack() as stack:
         plot = output_path(args.plot, args.input) if args.plot else None
         axes = stack.enter_context(figure_for(plot)) if plot else None
-        searching = dataclasses.replace(options, exact_empties=0)  # the reviewer does the solving
+        searching = replace(options, exact_empties=0)  # the reviewer does the solving
         agent = build_agent("alphabeta:1" if needs_no_agent else args.agent, searching)
         stack.callback(agent.close)
         is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
@@ -8547,8 +8502,6 @@ def solve_command(args: Arguments) -> None:
 
     example: solve f5d6 --depth 2 --tree
     """
-    if args.tree and args.json:
-        raise ReversiError("--tree draws text; use it without --json")
     networks = named_networks(args)
     size = networks.size(args.board_size)
     games = input_games(args.input, size, args.game)
@@ -8621,8 +8574,6 @@ def serve_command(args: Arguments) -> None:
 
     example: serve --agent mcts --color white
     """
-    if args.agent and not args.color:
-        raise ReversiError("--agent needs a seat; add --color black or --color white")
     options = agent_options(args, named_networks(args), args.board_size)
     show = (lambda text: None) if args.quiet else printer_that_never_waits()
     table = Table(options.size, args.color, show)
@@ -8655,8 +8606,6 @@ def bot_command(args: Arguments) -> None:
 
     example: bot --color black --learn
     """
-    if args.algo and not args.learn:
-        raise ReversiError("--algo is for --learn")
     with contextlib.ExitStack() as stack:
         client = TableClient(args.url)
         stack.callback(client.connection.close)
@@ -8721,6 +8670,17 @@ COMMANDS: dict[str, tuple[Callable[[Parser], None], Command]] = {
     "bot": (BOT_FLAGS, bot_command),
 }
 
+# Pairs of flags, for the commands that have both: the first needs the second, or rules it out.
+NEEDS = ("game", "start"), ("move", "start"), ("agent", "color"), ("algo", "learn")
+RULES_OUT = (
+    ("level", "agent"),
+    ("tree", "json"),
+    *(
+        ("positions", name)
+        for name in ("opponent", "opponent_checkpoint", "openings", "save_games")
+    ),
+)
+
 
 def parsed(argv: Sequence[str]) -> Arguments:
     summary = "Teach a network Reversi by self-play, measure it, and play against it."
@@ -8735,8 +8695,8 @@ def parsed(argv: Sequence[str]) -> Arguments:
         add_flags(subparser)
 
     if not argv:
-        first = "train", "eval --agent mcts", "play --human-first"
-        starts = ", then ".join(f"'{program()} {words}'" for words in first)
+        three = "train", "eval --agent mcts", "play --human-first"
+        starts = ", then ".join(f"'{program()} {words}'" for words in three)
         parser.error(f"give a COMMAND; start with {starts}")
 
     # A board string may start with dashes; a space in front keeps it from being read as a flag.
@@ -8744,6 +8704,12 @@ def parsed(argv: Sequence[str]) -> Arguments:
     args, unknown = parser.parse_known_args(words)
     if unknown:
         args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    for pair in *NEEDS, *RULES_OUT:
+        first, second = map(flag_name, pair)
+        given = [bool(getattr(args, name)) for name in pair if name in args]
+        clash = f"works only without {second}; drop it, or drop {second}"
+        if given == [True, pair in RULES_OUT]:
+            raise ReversiError(f"{first} needs {second}" if pair in NEEDS else f"{first} {clash}")
     return args
 
 

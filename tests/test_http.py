@@ -209,7 +209,9 @@ def test_two_bots_see_the_same_games(serve):
     url = serve(4).url
 
     def play(color):
-        games = rl.bot_games(rl.TableClient(url), rl.RandomAgent(len(color + url)), color)
+        games = rl.bot_games(
+            rl.TableClient(url), rl.BeginnerAgent("random", len(color + url)), color
+        )
         return [next(games) for _ in range(40)]
 
     with ThreadPoolExecutor(2) as pool:

@@ -3,6 +3,7 @@ import math
 import statistics
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import WHITE_PASSES_4X4, random_game, write_games
 
@@ -117,7 +118,9 @@ def test_scores_on_solved_positions(cli, monkeypatch, listed):
     Path("solved.obf").write_text(f"% c1 +10\n{board.to_string()}; {listed}\n")
     (best,) = cli.json("eval --agent alphabeta:4 --positions solved.obf")
     assert best == {"positions": 1, "best_move_rate": 1, "mean_disc_loss": 0}
-    monkeypatch.setattr(rl.RandomAgent, "candidates", lambda *_: [board.square_of("d1")])
+    monkeypatch.setitem(
+        rl.BEGINNERS, "random", lambda games, rng: np.full(len(games), board.square_of("d1"))
+    )
     (worst,) = cli.json("eval --agent random --positions solved.obf")
     assert worst == {"positions": 1, "best_move_rate": 0, "mean_disc_loss": 14}
 
