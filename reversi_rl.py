@@ -535,6 +535,7 @@ class Network(nn.Module, ABC):
 
     CHUNK = 10_000  # positions in one pass outside training, if each is one word
     GAINS_FROM_GPU = False
+    WITHOUT_GRADIENTS: Callable[[], torch.no_grad | torch.inference_mode] = torch.inference_mode
 
     def __init__(self, rules: Rules, *shape: int) -> None:
         super().__init__()
@@ -566,7 +567,7 @@ class Network(nn.Module, ABC):
         if not len(positions):
             return np.zeros((0, self.rules.squares), np.float32), np.zeros(0, np.float32)
 
-        @torch.no_grad()
+        @self.WITHOUT_GRADIENTS()
         def outputs_for(chunk: Positions) -> list[Array]:
             return [output.cpu().numpy() for output in self(chunk, None if policy else 0)]
 
@@ -2790,6 +2791,7 @@ class ModuleNetwork(Network):
 
     CHUNK = 256
     GAINS_FROM_GPU = True
+    WITHOUT_GRADIENTS = torch.no_grad  # what a module keeps from inference mode could never learn
 
     def __init__(self, rules: Rules, module: nn.Module) -> None:
         super().__init__(rules)
