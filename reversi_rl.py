@@ -535,7 +535,7 @@ class Network(nn.Module, ABC):
 
     CHUNK = 10_000  # positions in one pass outside training, if each is one word
     GAINS_FROM_GPU = False
-    WITHOUT_GRADIENTS: Callable[[], torch.no_grad | torch.inference_mode] = torch.inference_mode
+    WITHOUT_GRADIENTS: Callable[[], Any] = torch.inference_mode
 
     def __init__(self, rules: Rules, *shape: int) -> None:
         super().__init__()
@@ -567,9 +567,9 @@ class Network(nn.Module, ABC):
         if not len(positions):
             return np.zeros((0, self.rules.squares), np.float32), np.zeros(0, np.float32)
 
-        @self.WITHOUT_GRADIENTS()
         def outputs_for(chunk: Positions) -> list[Array]:
-            return [output.cpu().numpy() for output in self(chunk, None if policy else 0)]
+            with self.WITHOUT_GRADIENTS():
+                return [output.cpu().numpy() for output in self(chunk, None if policy else 0)]
 
         count = math.ceil(len(positions) * self.rules.word_count / self.CHUNK)
         size = math.ceil(len(positions) / count)
@@ -7776,7 +7776,8 @@ def figure_for(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
     figures = optional_module("matplotlib.figure", "matplotlib")
     figure = figures.Figure((10, 1 + 3 * rows), 110, layout="tight")
 
-    style = {"text.parse_math": False, "axes.grid": True, "axes.titlesize": 10}  # names stay text
+    # Without parse_math, names stay text.
+    style = {"text.parse_math": False, "axes.titlesize": 10, "axes.grid": True, "grid.alpha": 0.3}
     mark = {"metadata": {"Creator": PICTURE_MARK}}
     if kind.startswith("j"):
         mark = {"pil_kwargs": {"comment": PICTURE_MARK}}
@@ -7806,10 +7807,6 @@ def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
     for key, axes in axes_for.items():
         axes.set(title=PANELS[key], xlabel=axis_name)
         axes.sharex(score)
-    for axes in losses:  # the rules' losses differ a hundredfold, and some are negative
-        axes.set_yscale("asinh", linear_width=0.01)
-        axes.yaxis.set_major_locator(importlib.import_module("matplotlib.ticker").AutoLocator())
-        axes.yaxis.set_major_formatter("{x:.3g}")
 
     groups = curve_groups([stretch for curve in curves for stretch in curve.by_opponent()])
     for index, (_, group) in enumerate(groups):
@@ -7826,6 +7823,11 @@ def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
     score.set_ylim(0, 1)
     score.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
     score.legend(score.lines, [label for label, _ in groups], fontsize=9)
+    for axes in losses:  # the rules' losses differ a hundredfold, and some are negative
+        axes.set_yscale("asinh", linear_width=0.01)
+        axes.autoscale()
+        ticks = 0.01 * np.sinh(np.linspace(*np.arcsinh(np.divide(axes.get_ylim(), 0.01)), 7)[1:-1])
+        axes.set_yticks(ticks, [f"{tick:.3g}" for tick in ticks.round(9)])  # evenly spaced
 
 
 def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:

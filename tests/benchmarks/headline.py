@@ -17,40 +17,35 @@ from common import (
     versus,
 )
 
-SEEDS = (0, 1)
-
 
 def training():
-    for seed in SEEDS:
-        report(f"Default train, seed {seed}", train(f"default_{seed}", f"--seed {seed}"))
-        lines = support.metrics_of(f"default_{seed}")
-        seconds = sum(line["eval_seconds"] for line in lines)
-        report(f"Its {len(lines)} evaluations", f"{seconds:.1f} s")
+    report("Default train", train("default", ""))
+    lines = support.metrics_of("default")
+    seconds = sum(line["eval_seconds"] for line in lines)
+    report(f"Its {len(lines)} evaluations", f"{seconds:.1f} s")
 
 
 def ntest():
-    for seed in SEEDS:
-        result = against_ntest(f"default_{seed}.pt", 0.2, 10, 50, seed)
-        report(f"Seed {seed}, 0.2 s a move, against NTest at depth 10", result)
+    report("0.2 s a move against NTest at depth 10", against_ntest("default.pt", 0.2, 10, 100))
 
 
 def endgames():
-    report("Seed 0, policy, disc loss", disc_loss("default_0.pt", "policy"))
+    report("policy, disc loss", disc_loss("default.pt", "policy"))
 
 
 def continuing():
     def against_itself(label):
         for agent, games in ("policy", 4000), ("mcts:30", 1000):
-            report(f"{label}, {agent}", versus("more.pt", "default_0.pt", agent, games))
+            report(f"{label}, {agent}", versus("more.pt", "default.pt", agent, games))
 
     def interrupt(line):
         raise KeyboardInterrupt
 
-    shutil.copy("default_0.pt", "more.pt")
+    shutil.copy("default.pt", "more.pt")
     command("train --checkpoint more.pt --minutes 0.1667")
     against_itself("Ten more seconds")
 
-    shutil.copy("default_0.pt", "more.pt")
+    shutil.copy("default.pt", "more.pt")
     try:
         rl.train(checkpoint="more.pt", on_metrics=interrupt)
     except KeyboardInterrupt:
