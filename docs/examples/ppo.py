@@ -12,7 +12,7 @@ from reversi_rl import Games, load_agent, play_match
 
 SIZE, GAMES, STEPS, WIDTH = 6, 256, 16, 256
 SQUARES = SIZE * SIZE
-CLIP, LAMBDA, ENTROPY = 0.2, 0.8, 0.01
+CLIP, LAMBDA, ENTROPY = 0.2, 0.8, 0.15
 UPDATES = int(sys.argv[1]) if len(sys.argv) > 1 else 500
 
 
@@ -91,7 +91,7 @@ for _ in range(UPDATES):
 
 # Random games, ten plies before their end.
 random = load_agent("random", seed=0)
-endgames = [b for b in play_match(random, random, 60, SIZE).boards if sum(b.count()) == SQUARES]
+endgames = [b for b in play_match(random, random, 200, SIZE).boards if sum(b.count()) == SQUARES]
 for game in endgames:
     for _ in range(10):
         game.undo()
