@@ -2727,6 +2727,11 @@ def result_text(board: Board) -> str:
     return text
 
 
+def margin_text(board: Board) -> str:
+    margin = board.margin()
+    return f"{'B' if margin > 0 else 'W'}+{abs(margin)}" if margin else "0"  # as in SGF and GTP
+
+
 def side_to_move(board: Board) -> str:
     return "Black (X)" if board.black_to_move else "White (O)"
 
@@ -2811,7 +2816,7 @@ class ModuleNetwork(Network):
             raise RunError(f"on {board} the module must return {wanted}, not {shapes}")
 
         logits, values = outputs[0].float().masked_fill(illegal, ILLEGAL), outputs[1].float()
-        if not (logits.sum() + values.sum()).isfinite():
+        if not math.isfinite(logits.detach().sum() + values.detach().sum()):
             raise RunError(f"the module must return finite {wanted}, but gave NaN or infinity")
         return logits[:with_policy], values
 
@@ -2819,11 +2824,14 @@ class ModuleNetwork(Network):
         """The module learns in training mode, plays in evaluation mode, and is left as it was."""
         modes = {part: part.training for part in self.module.modules()}
         try:
-            self.module.train(torch.is_grad_enabled())
+            for part in modes:
+                vars(part)["training"] = False  # `eval` would slow a search by a twentieth
+            if torch.is_grad_enabled():
+                self.module.train()
             return self.module(planes)
         finally:
             for part, mode in modes.items():
-                part.training = mode
+                vars(part)["training"] = mode
 
 
 def adapted(module: nn.Module, size: int) -> Network:
@@ -6568,8 +6576,7 @@ def ggf_text(board: Board) -> str:
 def sgf_text(board: Board) -> str:
     """FF[4]. A point is two letters, column and row, and a forced pass is not written."""
     points = [f"[{chr(97 + col)}{chr(97 + row)}]" for row, col in block_of(0, 0, *[board.size] * 2)]
-    margin, start = board.margin(), board.origin()
-    result = f"{'B' if margin > 0 else 'W'}+{abs(margin)}" if margin else "0"
+    start, result = board.origin(), margin_text(board)
     values = *board.players, board.occasion[0], "-".join(date_parts(board))
     tags = dict(zip(HEADING_TAGS, values, strict=True), RE=result if board.is_over() else "")
     escaped = {tag: re.sub(r"([]\\])", r"\\\1", value) for tag, value in tags.items()}
@@ -6712,9 +6719,7 @@ class GtpEngine:
     def _final_score(self) -> str:
         if not self.boards[-1].is_over():
             raise ReversiError("cannot score")
-        margin = self.boards[-1].margin()
-        winner = "B" if margin > 0 else "W"
-        return f"{winner}+{abs(margin)}" if margin else "0"
+        return margin_text(self.boards[-1])
 
 
 # ==================================================================================================
