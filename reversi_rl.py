@@ -4268,8 +4268,7 @@ class UserAgent(Agent):
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
         moves = [self._player.choose(board.copy()) for board in boards]
         try:
-            afterwards = map(Board.after, boards, moves)
-            return [Opinion(board.plies[-1]) for board in afterwards]
+            return [Opinion(after.plies[-1]) for after in map(Board.after, boards, moves)]
         except ReversiError as error:
             raise RunError(f"{self.name} chose an illegal move: {error}") from None
 
@@ -4946,8 +4945,8 @@ class Match:
             # Games go in whole waves, so that a short match is not biased towards short games.
             wave = list(itertools.islice(self._starts, min(left, at_once)))
             for game in wave:
-                names = [agent.name for agent in self.agents]
-                name_players(game.board, *(names if game.color == "black" else names[::-1]))
+                black, white = self.agents if game.color == "black" else reversed(self.agents)
+                name_players(game.board, black.name, white.name)
             try:
                 while running := [game for game in wave if game.margin is None]:
                     self._take_turns(running)
@@ -7831,7 +7830,8 @@ def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
     for axes in losses:  # the rules' losses differ a hundredfold, and some are negative
         axes.set_yscale("asinh", linear_width=0.01)
         axes.autoscale()
-        ticks = 0.01 * np.sinh(np.linspace(*np.arcsinh(np.divide(axes.get_ylim(), 0.01)), 7)[1:-1])
+        bottom, top = np.arcsinh(np.divide(axes.get_ylim(), 0.01))
+        ticks = 0.01 * np.sinh(np.linspace(bottom, top, 7)[1:-1])
         axes.set_yticks(ticks, [f"{tick:.3g}" for tick in ticks.round(9)])  # evenly spaced
 
 
@@ -8722,10 +8722,8 @@ def parsed(argv: Sequence[str]) -> Arguments:
     return args
 
 
-def is_closed_output(error: BaseException) -> bool:
-    """A closed pipe, which on Windows is EINVAL, or a closed terminal."""
-    codes = errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.EIO
-    return isinstance(error, OSError) and error.errno in codes
+# A closed pipe, which on Windows is EINVAL, or a closed terminal.
+CLOSED_OUTPUT = errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.EIO
 
 
 def run_command(argv: Sequence[str]) -> int:
@@ -8738,7 +8736,7 @@ def run_command(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        if is_closed_output(error):  # it stops work like Ctrl-C; other readers have seen enough
+        if getattr(error, "errno", None) in CLOSED_OUTPUT:  # which stops work like Ctrl-C
             return 130 if argv[0] in ("train", "eval", "rate", "bot") else 0
         if not isinstance(error, ReversiError | OSError) and not is_out_of_memory(error):
             raise
