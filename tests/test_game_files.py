@@ -328,6 +328,7 @@ def test_real_ggf_ends_on_its_results():
     assert len(results) == 8
 
 
+@pytest.mark.slow
 def test_real_wthor_ends_on_its_results():
     path = outside_data("games/tournament-1985.wtb")
     scored = zip(read_games(path), path.read_bytes()[16 + 6 :: 68], strict=True)

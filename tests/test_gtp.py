@@ -135,6 +135,7 @@ def test_an_engine_that_resigns_loses_that_game(cli):
     assert result["wins"] >= 4
 
 
+@pytest.mark.slow
 def test_a_new_game_starts_with_no_tree(cli):
     lines = (ROOT / "tests/inputs/new-game.gtp").read_text().splitlines(keepends=True)
     second_game = lines[lines.index("clear_board\n", 1) :]

@@ -205,6 +205,7 @@ def test_a_bot_never_moves_on_a_stale_board(serve):
     assert ask.state()["moves"][0] == "a2"
 
 
+@pytest.mark.slow
 def test_two_bots_see_the_same_games(serve):
     url = serve(4).url
 

@@ -16,6 +16,7 @@ OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 
 @pytest.mark.parametrize("size", [6, 8, 10])
+@pytest.mark.slow
 def test_a_shipped_network_is_small_and_needs_no_training(cli, size):
     path = rl.shipped_checkpoint(size)
     assert path.stat().st_size <= MOST_BYTES

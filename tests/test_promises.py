@@ -199,6 +199,7 @@ def test_a_format_1_checkpoint_chooses_its_moves_and_trains_on(cli, name):
 
 
 @pytest.mark.parametrize("name", OUTPUTS)
+@pytest.mark.slow
 def test_a_format_1_network_gives_its_outputs_and_finishes_its_run(cli, name):
     network = unpacked(name)
     for transcript, outputs in OUTPUTS[name].items():
@@ -241,6 +242,7 @@ def test_every_network_of_a_released_run_gives_its_answers(name):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_a_released_run_trains_on_in_its_own_files(cli, name):
     run = unpacked_run(name)
     checkpoint, metrics = run["checkpoint"], run["metrics"]

@@ -43,6 +43,7 @@ def test_estimates_come_before_exact_figures_and_are_marked(cli):
 
 
 @pytest.mark.parametrize("flags", ["--mcts-sims 5", "--agent policy", "--agent mcts:4"])
+@pytest.mark.slow
 def test_losses_and_the_swing_agree_and_lines_are_legal(cli, flags):
     game = random_game(6, 5, empties=4)
     (review,) = cli.json(f"analyze {game.transcript()} --board-size 6 --exact-empties 6 {flags}")

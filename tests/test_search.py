@@ -176,6 +176,7 @@ def test_the_estimate_of_a_solve_is_within_a_factor_of_ten():
 
 
 @pytest.mark.parametrize("spec", ["mcts", "bestfirst"])
+@pytest.mark.slow
 def test_a_solve_that_does_not_fit_the_clock_gives_way_to_the_search(spec):
     agent = load_agent(spec, move_time=0.02, exact_empties=20)
     assert not agent.opinions([random_game(8, 0, 20)])[0].exact

@@ -74,6 +74,7 @@ def test_the_seed_decides_the_weights_on_one_core_or_two(cli):
 @pytest.mark.parametrize(
     ("match_seconds", "points"), [([1], 11), ([1.4, 1.9], 8), ([4], 3), ([60], 2)]
 )
+@pytest.mark.slow
 def test_evaluation_keeps_to_a_twentieth_of_the_time(cli, monkeypatch, match_seconds, points):
     """On a made-up clock, where a round takes two seconds."""
     now, match = [0.0], rl.Match.play
