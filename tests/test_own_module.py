@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from ranks import running_ranks
 from support import BLACK_PASSES, TINY_FLAGS, WIPE_OUT, playable, random_game
 from torch import nn
 
@@ -263,3 +264,17 @@ def test_a_match_gives_its_boards_and_stays_plain_data():
     assert np.mean(margins) == result.mean_margin
     assert all(Board.from_transcript(board.transcript(), 4).is_over() for board in result.boards)
     assert "boards" not in json.dumps(dataclasses.asdict(result))
+
+
+@pytest.mark.slow
+def test_ranks_train_a_module_to_the_same_weights():
+    patch = (
+        f"sys.path.insert(0, {str(Path(__file__).parent)!r}); import test_own_module as own; "
+        "rl.main = lambda: (own.train(m := own.Mine(), checkpoint='mine.pt', episodes=100), "
+        "rl.torch.save(dict(m.named_parameters()), rl.os.environ['RANK']))"
+    )
+    with running_ranks("", 2, patch) as processes:
+        assert [process.wait(120) for process in processes] == [0, 0]
+    ours, theirs = (torch.load(rank, weights_only=True) for rank in "01")
+    assert all(torch.equal(ours[name], theirs[name]) for name in ours)
+    assert load_network("mine.pt", network=Mine()).episodes >= 100
