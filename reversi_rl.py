@@ -3482,9 +3482,10 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
     learner.restore(with_arrays(training["rule"], rules))
     learner.optimizer.load_state_dict(training["adam"])
     learner.table_optimizer.steps = int(training["tables"]["steps"])
-    moments = *learner.table_optimizer.mean_squares, *learner.matrix_optimizer.momenta
-    for ours, saved in zip(moments, training["tables"]["squares"] + training["muon"], strict=False):
-        ours.copy_(saved)  # format 1 had no Muon
+    squares, momenta = learner.table_optimizer.mean_squares, learner.matrix_optimizer.momenta
+    stored = training["tables"]["squares"] + (training["muon"] or momenta)  # format 1 had no Muon
+    for ours, saved in zip(squares + momenta, stored, strict=True):
+        ours.copy_(saved)
 
     if rank == 0:
         run.play_rng.bit_generator.state, learner.rng.bit_generator.state = training["random"]

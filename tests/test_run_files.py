@@ -172,3 +172,12 @@ def test_metrics_that_are_cut_back_keep_their_permissions(before):
 
 def test_a_name_near_the_systems_limit_trains():
     assert train("x" * 240 + ".pt").episodes >= 20
+
+
+def test_a_checkpoint_that_lacks_part_of_its_optimisers_is_called_damaged(before):
+    stored = rl.load_checkpoint("run.pt")
+    stored.training["tables"]["squares"].pop()
+    stored.training["muon"].clear()
+    Path("run.pt").write_bytes(rl.checkpoint_bytes(stored))
+    with pytest.raises(rl.ReversiError, match="damaged"):
+        train()
