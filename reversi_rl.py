@@ -54,6 +54,7 @@ import math
 import numbers
 import operator
 import os
+import pickle
 import queue
 import re
 import shlex
@@ -64,6 +65,7 @@ import socketserver
 import struct
 import subprocess
 import sys
+import tempfile
 import textwrap
 import threading
 import time
@@ -72,12 +74,12 @@ import urllib.parse
 import warnings
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, Any, ClassVar, NamedTuple, NoReturn, Protocol, TypeAlias
+from typing import IO, Any, ClassVar, NamedTuple, NoReturn, Protocol, TypeAlias, cast
 
 try:
     import numpy as np
@@ -121,25 +123,6 @@ class ReversiError(Exception):
 
 class RunError(ReversiError):
     """A failure while running, such as a full disk or an engine that died."""
-
-
-def shared_map(
-    work: Callable[[Any], Any], items: Sequence[Any], pool: Executor | None
-) -> list[Any]:
-    """`work` on each item. Idle threads of the pool take some, but busy ones are not waited for."""
-    if pool is None:
-        return list(map(work, items))
-    offers = [pool.submit(work, item) for item in reversed(items[1:])]
-    results = [work(items[0])]
-    for item, offer in zip(items[1:], reversed(offers), strict=True):
-        results.append(work(item) if offer.cancel() else offer.result())
-    return results
-
-
-def result_of(future: Future[Any]) -> Any:
-    while not future.done():
-        wait([future], 0.25)  # on Windows, Ctrl-C is heard only between waits
-    return future.result()
 
 
 def diverged(symptom: str) -> RunError:
@@ -530,6 +513,18 @@ def value_in_discs(values: Array, squares: int) -> Array:
     return np.asarray(np.interp(values, worth, squares * shares), np.float32)
 
 
+@contextlib.contextmanager
+def full_precision() -> Iterator[None]:
+    """A caller may have asked torch for rounded matrix products, but ours compute table rows."""
+    products = cast(Any, torch.backends.mkldnn).matmul
+    asked, products.fp32_precision = products.fp32_precision, "ieee"
+    try:
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        products.fp32_precision = asked
+
+
 class Network(nn.Module, ABC):
     """A policy head and a value head on one trunk, for either colour."""
 
@@ -544,7 +539,6 @@ class Network(nn.Module, ABC):
         self.shaping = 0.0  # the weight of `potential`
         self.counts_margin = True  # whether the reward is `outcome_value`, or only win and loss
         self.device = torch.device("cpu")
-        self.helpers: Executor | None = None  # threads that take chunks when they are idle
 
     @abstractmethod
     def heads(self, positions: Positions, with_policy: int) -> tuple[Tensor, Tensor]:
@@ -555,7 +549,8 @@ class Network(nn.Module, ABC):
     ) -> tuple[Tensor, Tensor]:
         """Logits [n, squares] and values [n] to learn from. An illegal move's logit is ILLEGAL."""
         with_policy = len(positions) if with_policy is None else with_policy
-        logits, values = self.heads(positions, with_policy)
+        with full_precision():
+            logits, values = self.heads(positions, with_policy)
         if self.shaping:
             # Rewarding each change of a potential turns a value V into V - potential. The head
             # learns that, and adding the potential back gives every caller the unbiased V.
@@ -564,18 +559,15 @@ class Network(nn.Module, ABC):
 
     def predict(self, positions: Positions, policy: bool = True) -> tuple[Array, Array]:
         """Logits [n, squares] and values [n] to play by."""
-        if not len(positions):
-            return np.zeros((0, self.rules.squares), np.float32), np.zeros(0, np.float32)
-
-        def outputs_for(chunk: Positions) -> list[Array]:
-            with self.WITHOUT_GRADIENTS():
-                return [output.cpu().numpy() for output in self(chunk, None if policy else 0)]
-
-        count = math.ceil(len(positions) * self.rules.word_count / self.CHUNK)
-        size = math.ceil(len(positions) / count)
-        chunks = [positions[first : first + size] for first in range(0, len(positions), size)]
-        logits, values = zip(*shared_map(outputs_for, chunks, self.helpers), strict=True)
-        return np.concatenate(logits), np.concatenate(values)
+        logits = np.empty((len(positions) if policy else 0, self.rules.squares), np.float32)
+        values = np.empty(len(positions), np.float32)
+        most = self.CHUNK // self.rules.word_count
+        with self.WITHOUT_GRADIENTS():
+            for first in range(0, len(positions), most):
+                chunk = slice(first, first + most)
+                outputs = self(positions[chunk], None if policy else 0)
+                logits[chunk], values[chunk] = (output.cpu().numpy() for output in outputs)
+        return logits, values
 
     def values(self, positions: Positions) -> Array:
         """Values alone, which cost far less."""
@@ -1420,6 +1412,7 @@ class BestFirst:
 # Training data: named columns of any type, with one row for each move. "own" and "opp" hold the
 # position and are always there; a learning rule adds what its loss needs, with floats as float32.
 Samples: TypeAlias = dict[str, Array]
+ENDED = -1  # in the column "game", for a move that no longer waits for its outcome
 
 
 class Rollout(NamedTuple):
@@ -1452,13 +1445,21 @@ class Rollout(NamedTuple):
             name: np.reshape(column, (-1, *column.shape[2:])) for name, column in columns.items()
         }
 
+    def outcomes(self, network: Network) -> tuple[Array, Array]:
+        """Whether each move's game has ended here, and if so its reward for who moved.
+
+        If not, there stands the sign that turns a value of `last` into one for who moved.
+        """
+        returns, later = network.final_values(self.margin), np.float32(1)
+        for t in reversed(range(len(returns))):
+            returns[t] = later = np.where(self.over[t], returns[t], self.sign[t] * later)
+        return np.logical_or.accumulate(self.over[::-1])[::-1], returns
+
     def outcome_samples(self, network: Network, **columns: Array) -> Samples:
-        """The same for the moves of finished games, with "value": the reward for who moved."""
-        returns = network.final_values(self.margin)
-        for t in reversed(range(len(returns) - 1)):
-            returns[t] = np.where(self.over[t], returns[t], self.sign[t] * returns[t + 1])
-        finished = np.logical_or.accumulate(self.over[::-1])[::-1]
-        return rows_of(self.samples(value=returns, **columns), finished.ravel())
+        """Samples with the game's reward as "value". Those that wait for it note their "game"."""
+        ended, returns = self.outcomes(network)
+        game = np.where(ended, ENDED, np.arange(len(self.last)))
+        return self.samples(value=returns, game=game, **columns)
 
 
 def roll_out(
@@ -1466,10 +1467,10 @@ def roll_out(
     steps: int,
     score: Callable[[Positions], Array],
     pick: Callable[[Positions, Array], Array],
-    enough_games: float = math.inf,
+    is_enough: Callable[[int], bool] = lambda games_ended: False,
 ) -> Rollout:
     """Play `steps` moves in every game, restarting the games that end."""
-    history = []
+    history, games_ended = [], 0
     for _ in range(steps):
         scores = score(games)
         squares = pick(games, scores)
@@ -1480,8 +1481,8 @@ def roll_out(
         history.append((games.own, games.opp, scores, squares, step.sign, step.over, step.margin))
         games = step.after.restarted(step.over)
 
-        enough_games -= step.over.sum()
-        if enough_games <= 0:
+        games_ended += step.over.sum()
+        if is_enough(games_ended):
             break
     return Rollout._make([*map(np.stack, zip(*history, strict=True)), games])
 
@@ -1536,11 +1537,8 @@ def staggered_games(rules: Rules, count: int, rng: Rng) -> Positions:
     return games
 
 
-def newest_rows(replay: Samples, samples: Samples, capacity: int) -> Samples:
-    """A replay buffer with `samples` added at its end, and its oldest rows dropped."""
-    if replay:
-        samples = {name: np.concatenate([replay[name], samples[name]]) for name in samples}
-    return rows_of(samples, slice(-capacity, None))
+def joined_rows(earlier: Samples, later: Samples) -> Samples:
+    return {name: np.concatenate([earlier[name], later[name]]) for name in earlier} or later
 
 
 # ==================================================================================================
@@ -1571,9 +1569,11 @@ class Settings:
     shaping: float
     width: int
     depth: int
-    batch_size: int  # games played side by side; minibatches grow with it
+    batch_size: int  # the most games that are played side by side
     learning_rate: float
     warm_start: int  # the board size of the network that the run started from, or 0
+    warm_games: int  # what that network had trained, where this run goes on in the same way
+    warm_seconds: int
     layout: int  # see LAYOUT
     options: Mapping[str, Any]  # the value of each of the learning rule's own OPTIONS
 
@@ -1581,15 +1581,16 @@ class Settings:
 class Learner(ABC):
     """A learning rule. To add one, write the four abstract methods and name it in LEARNERS.
 
-    `score`, `pick` and `samples` play. They are handed `actor`, a frozen copy of the network, and
-    change nothing, because `update` trains `self.network` on another thread meanwhile.
+    `score` and `pick` play with the network that they are handed, `samples` works out the
+    targets, and `losses` says how far the network is from them.
     """
 
     # Each becomes a flag, and is in `self.options`. Rules may share a name, and differ in default.
     OPTIONS: ClassVar[dict[str, Option]] = {}
     BATCH_SIZE = 1024  # the most games that it plays side by side by default
     STEPS = 16  # moves in each game for each rollout
-    WHOLE_GAMES = False  # if True, a rollout goes from the first move to the last instead
+    MINIBATCHES = 8  # for each rollout
+    LOSSES = "value_loss", "policy_loss", "entropy_loss"  # that every line of metrics has
     ON_POLICY = False  # if True, `bot --learn` leaves out the opponent's moves
     COUNTS_MARGIN = True  # see `Network.final_values`
     REPLAYS = 0  # samples replayed for each new one. Above 0, it needs an option "replay_size"
@@ -1601,7 +1602,7 @@ class Learner(ABC):
         self.options = settings.options
         self.network = network
         self.tensor = network.tensor  # puts a column on the network's device
-        self.rng = rng  # for learning; playing is handed its own
+        self.rng = rng
         self.replay: Samples = {}
         self.optimizer = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
         self.matrix_optimizer = Muon(network)
@@ -1639,13 +1640,14 @@ class Learner(ABC):
         """Learn from new samples in minibatches, and return the mean losses."""
         count = len(samples["own"])
         if self.REPLAYS:
-            samples = self.replay = newest_rows(self.replay, samples, self.options["replay_size"])
+            newest = slice(-self.options["replay_size"], None)
+            samples = self.replay = rows_of(joined_rows(self.replay, samples), newest)
             order = self.rng.integers(len(samples["own"]), size=self.REPLAYS * count)
         else:
             order = self.rng.permutation(count)
 
-        minibatch_size = max(64, self.STEPS * self.settings.batch_size // 8)  # eight to a rollout
-        minibatches = np.array_split(order, max(1, round(len(order) / minibatch_size)))
+        steps = self.MINIBATCHES * max(1, self.REPLAYS)
+        minibatches = np.array_split(order, np.clip(len(order) // 64, 1, steps))
         means: dict[str, float] = {}
         for rows in minibatches:
             batch = rows_of(samples, rows)
@@ -1690,7 +1692,8 @@ class LookaheadLearner(Learner):
         "td_lambda": Option(0.6, 0, 1, "how far value targets look down the game"),
         "random_moves": Option(0, 0, 250, "games open with up to this many random moves"),
     }
-    BATCH_SIZE, STEPS = 2048, 8  # in a few large steps, two threads seldom wait for Python's lock
+    BATCH_SIZE, STEPS = 2048, 8
+    MINIBATCHES = 4  # each has a fixed cost, which is large beside a small batch
     POLICY_WEIGHT = 0.02  # small, so that the shared trunk serves the value first
     REGRET_WEIGHT = 10  # beside the cross-entropy, which cares little how bad a wrong move is
     TARGET_TEMPERATURE = 0.06  # one or two discs: closer moves share the policy's target
@@ -1762,7 +1765,6 @@ class ReinforceLearner(Learner):
     """REINFORCE on win and loss, with the value head as baseline (Sutton and Barto)."""
 
     OPTIONS: ClassVar = {"entropy": Option(0.03, 0, 10, "weight of the entropy bonus")}
-    WHOLE_GAMES = True
     ON_POLICY = True
     COUNTS_MARGIN = False
 
@@ -1868,7 +1870,8 @@ class DqnLearner(Learner):
         return {"target": self.target.state_dict(), "updates": self.updates}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        self.target.load_state_dict(state["target"])
+        weights = zip(self.target.state_dict(), state["target"].values(), strict=True)
+        self.target.load_state_dict(dict(weights))  # by order, since torch.compile renames them
         self.updates = state["updates"]
 
 
@@ -1880,7 +1883,6 @@ class AlphaZeroLearner(Learner):
         "replay_size": Option(100_000, 1, 2_000_000, "moves in the replay buffer"),
     }
     BATCH_SIZE = 256  # a move costs a whole search, and rounds must stay short
-    WHOLE_GAMES = True
     REPLAYS = 2
     EXPLORATION = 1.5  # c_puct: more than in play, so that the visits can correct the priors
     NOISE_SHARE = 0.25
@@ -1948,6 +1950,7 @@ class Progress:
     evaluated_at: int = -1  # episodes at the latest evaluation
     snapshots: int = 0  # to keep in this budget
     snapshots_kept: int = 0
+    rounds: int = 0
 
     def fraction(self) -> float:
         """How much of the budget is spent, from 0 to 1."""
@@ -1955,92 +1958,112 @@ class Progress:
         by_games = (self.episodes - self.first_episode) / (self.budget_episodes or math.inf)
         return min(1.0, max(by_time, by_games))
 
-    def rate_factor(self) -> float:
+    def rate_factor(self, warm_games: int = 0, warm_seconds: int = 0) -> float:
         """Of the peak learning rate: 1 for the first fifth of a run, then a line down to 0.01.
 
-        A further budget takes the end of the line that one long run would have had. Going back to
-        the peak would shake up what the network has learned, with too little time to settle.
+        A further budget, or a warm start, takes the end of the line that one long run would have
+        had. The peak would shake up what the network knows, with too little time to settle.
         """
-        earlier_by_time = self.first_second / (60 * (self.budget_minutes or math.inf))
-        earlier_by_games = self.first_episode / (self.budget_episodes or math.inf)
-        whole_run = 1 + max(earlier_by_time, earlier_by_games)  # with this budget as the unit
+        by_time = (warm_seconds + self.first_second) / (60 * (self.budget_minutes or math.inf))
+        by_games = (warm_games + self.first_episode) / (self.budget_episodes or math.inf)
+        whole_run = 1 + max(by_time, by_games)  # with this budget as the unit
         share_left = (1 - self.fraction()) / whole_run
         return min(1.0, 0.01 + share_left / 0.8)
 
 
 @contextlib.contextmanager
-def seeded_torch(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):  # the caller's own random state comes back
-        torch.default_generator.manual_seed(seed)
+def seeded_torch(seed: Any, device: torch.device) -> Iterator[None]:
+    """The caller's own random state comes back afterwards."""
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(int(seed))
+        for gpu in gpus:
+            torch.cuda.default_generators[gpu.index].manual_seed(int(seed))
         yield
 
 
 class Run:
     """All that a run needs to go on exactly where it stopped."""
 
+    SMALLEST_BATCH = 256  # below this, the fixed cost of each call takes most of the time
+
     def __init__(self, settings: Settings, network: Network, progress: Progress, rank: int) -> None:
         self.settings = settings
         self.network = network
         self.progress = progress
-        seeds = [settings.seed, rank, progress.episodes]
-        self.play_rng, learn_rng = np.random.default_rng(seeds).spawn(2)
-        self.learner = LEARNERS[settings.algo](settings, network, learn_rng)
-        self.games = staggered_games(network.rules, settings.batch_size, self.play_rng)
-        self.pending: Samples = {}  # played, but not yet learned from
+        self.rank = rank
+        self.learner = LEARNERS[settings.algo](settings, network, self._rng())
+        self.games = staggered_games(network.rules, settings.batch_size, self.learner.rng)
+        self.waiting: Samples = {}  # moves whose target is the outcome of a game still in play
+        self.losses: dict[str, float] = {}  # the latest
 
-    def play(self, actor: Network, enough_games: float) -> tuple[Samples, int]:
-        """One rollout of self-play: its samples, and how many games ended."""
-        if enough_games <= 0:
-            return {}, 0
-        score = functools.partial(self.learner.score, actor, rng=self.play_rng)
-        pick = functools.partial(self.learner.pick, rng=self.play_rng)
+    def _rng(self) -> Rng:
+        """Each round has a seed of its own, so a checkpoint needs no random state."""
+        return np.random.default_rng([self.settings.seed, self.rank, self.progress.rounds])
 
-        if self.learner.WHOLE_GAMES:
-            games = Positions.start(actor.rules, math.ceil(min(len(self.games), enough_games)))
-            rollout = roll_out(games, actor.rules.squares - 4, score, pick, enough_games)
-        else:
-            rollout = roll_out(self.games, self.learner.STEPS, score, pick, enough_games)
-            self.games = rollout.last
-        return self.learner.samples(actor, rollout), int(rollout.over.sum())
+    def batch_size(self) -> float:
+        """A young network changes fast, and gains more from fresh games than from many."""
+        games_seen = self.settings.warm_games + self.progress.episodes
+        return min(max(4 * math.sqrt(games_seen), self.SMALLEST_BATCH), self.settings.batch_size)
 
-    def learn(self) -> dict[str, float]:
-        """Learn from the pending samples, and return the mean losses."""
-        learning_rate = self.settings.learning_rate * self.progress.rate_factor()
-        with seeded_torch(self.settings.seed + self.learner.table_optimizer.steps):  # for dropout
-            return self.learner.update(self.pending, learning_rate) if self.pending else {}
+    def learning_rate(self) -> float:
+        factor = self.progress.rate_factor(self.settings.warm_games, self.settings.warm_seconds)
+        return self.settings.learning_rate * factor
+
+    def play(self, count: int, is_enough: Callable[[int], bool]) -> Rollout:
+        """Self-play in the first `count` games. It changes nothing, so it may be thrown away."""
+        self.learner.rng = rng = self._rng()
+        score = functools.partial(self.learner.score, self.network, rng=rng)
+        pick = functools.partial(self.learner.pick, rng=rng)
+        return roll_out(self.games[:count], self.learner.STEPS, score, pick, is_enough)
+
+    def learn(self, rollout: Rollout) -> None:
+        samples = self.learner.samples(self.network, rollout)
+        if "game" in samples:
+            samples = self._with_outcomes(samples, rollout)
+        if len(samples["own"]):
+            with seeded_torch(self.learner.rng.integers(2**32), self.network.device):  # for dropout
+                self.losses = self.learner.update(samples, self.learning_rate())
+
+        self.games = rollout.last.joined(self.games[len(rollout.last) :])
+        self.progress.episodes += int(rollout.over.sum())
+        self.progress.rounds += 1
+
+    def _with_outcomes(self, samples: Samples, rollout: Rollout) -> Samples:
+        """The moves, old and new, whose games have ended. The others wait on."""
+        if self.waiting:
+            ended, returns = rollout.outcomes(self.network)
+            rows = np.flatnonzero(self.waiting["game"] < len(rollout.last))  # the rest are paused
+            games = self.waiting["game"][rows]
+            self.waiting["value"][rows] *= returns[0, games]
+            self.waiting["game"][rows] = np.where(ended[0, games], ENDED, games)
+        samples = joined_rows(self.waiting, samples)
+        self.waiting = rows_of(samples, samples["game"] != ENDED)
+        return rows_of(samples, samples.pop("game") == ENDED)
 
 
 class Supervisor(Protocol):
     """What the loop needs from outside: the clock, other processes, files and the screen."""
 
-    def games_wanted(self) -> float:
-        """After how many games a rollout may stop; 0 once the budget is spent."""
+    def share_of(self, batch_size: float) -> int:
+        """How many games this process is to play side by side."""
 
-    def average(self, network: Network, before: Network) -> None:
-        """Where several processes train one run, merge what each has learned since `before`."""
+    def is_enough(self, games_ended: int) -> bool:
+        """Whether a rollout should end early, for the budget or for Ctrl-C."""
 
-    def report(self, games_ended: int, losses: Mapping[str, float]) -> None:
-        """Move the run's progress on, and evaluate or save if that is due."""
+    def is_stopping(self) -> bool: ...
+
+    def end_round(self) -> None:
+        """Average what the processes have learned, move the clock on, and evaluate or save."""
 
 
-def training_loop(run: Run, supervisor: Supervisor, workers: Executor) -> None:
-    """The loop behind `train()`.
-
-    In each round the actor plays, while the network learns from the round before. With two
-    workers those happen at the same time; the result is the same either way.
-    """
-    actor = copy.deepcopy(run.network).eval()
-    actor.helpers = workers  # learning takes less time than playing, and then its thread helps
-    while run.progress.fraction() < 1 or run.pending:
-        actor.load_state_dict(run.network.state_dict())
-
-        playing = workers.submit(run.play, actor, supervisor.games_wanted())
-        learning = workers.submit(run.learn)
-        losses = result_of(learning)
-        run.pending, games_ended = result_of(playing)
-
-        supervisor.average(run.network, before=actor)
-        supervisor.report(games_ended, losses)
+def training_loop(run: Run, supervisor: Supervisor) -> None:
+    """The loop behind `train()`: play a few moves in many games, and learn from them at once."""
+    while run.progress.fraction() < 1:
+        rollout = run.play(supervisor.share_of(run.batch_size()), supervisor.is_enough)
+        if not supervisor.is_stopping():  # else this round is played again when the run goes on
+            run.learn(rollout)
+        supervisor.end_round()
 
 
 # ==================================================================================================
@@ -2089,9 +2112,9 @@ class LogLines(io.StringIO):
 
 
 def progress_bar(total: float | None, unit: str, **options: Any) -> tqdm[Any]:
-    """A bar on a terminal, and in a log a line every ten seconds."""
+    """A bar on a terminal, and in a log a line at least every ten seconds."""
     if not sys.stderr.isatty():
-        options |= {"file": LogLines(), "mininterval": 10, "delay": 10, "miniters": 0}
+        options |= {"file": LogLines(), "mininterval": 9, "delay": 9, "miniters": 0}
     return tqdm(total=total, unit=unit, leave=False, dynamic_ncols=True, **options)
 
 
@@ -2132,17 +2155,18 @@ def optional_module(module: str, package: str) -> Any:
         raise ReversiError(f"this needs {package}; run: pip install {package}") from None
 
 
-def read_bytes(path: str | Path, limit: int) -> bytes:
-    """A file's content, or standard input's for "-"."""
+def opened(path: str | Path) -> IO[bytes]:
+    """A file to read, or standard input for "-"."""
     try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            too_large = os.fstat(file.fileno()).st_size > limit
-            megabytes = iter(lambda: file.read(2**20), b"")
-            data = b"" if too_large else b"".join(itertools.islice(megabytes, (limit >> 20) + 1))
+        return open(0 if path == "-" else path, "rb", closefd=path != "-")
     except OSError as error:
         raise ReversiError(f"cannot read {path}: {error.strerror}") from None
-    if too_large or len(data) > limit:
-        raise ReversiError(f"{path} is larger than the limit of {limit >> 20} MB")
+
+
+def read_bytes(path: str | Path, limit: int) -> bytes:
+    with opened(path) as file:
+        if os.fstat(file.fileno()).st_size > limit or len(data := file.read(limit + 1)) > limit:
+            raise ReversiError(f"{path} is larger than the limit of {limit >> 20} MB")
     return data
 
 
@@ -2196,20 +2220,21 @@ def write_atomically(
             scratch.unlink()
 
 
-def old_name(path: Path) -> Path:
-    """A free name beside `path`, for content that would otherwise be lost."""
-    names = (Path(f"{path}.old{number or ''}") for number in itertools.count())
-    return next(name for name in names if not os.path.lexists(name))
+def old_suffix(*paths: Path) -> str:
+    """One that gives each path a free name, for content that would otherwise be lost."""
+    suffixes = (f".old{number or ''}" for number in itertools.count())
+    return next(one for one in suffixes if not any(os.path.lexists(f"{p}{one}") for p in paths))
 
 
-def set_aside(path: Path) -> Path:
-    notice(f"The earlier {path} is kept as {(kept := path.rename(old_name(path)))}.")
+def set_aside(path: Path, suffix: str = "") -> Path:
+    kept = path.rename(f"{path}{suffix or old_suffix(path)}")
+    notice(f"The earlier {path} is kept as {kept}.")
     return kept
 
 
 def write_keeping_old(path: Path, data: bytes) -> None:
     differs = path.exists() and path.read_bytes() not in (b"", data)
-    kept = old_name(path) if differs else None
+    kept = Path(f"{path}{old_suffix(path)}") if differs else None
     write_atomically(path, data, keep_as=kept)
     if kept:
         notice(f"The earlier {path} is kept as {kept}.")
@@ -2221,6 +2246,12 @@ def read_line(limit: int) -> str | None:
     while len(rest) == limit and not rest.endswith("\n"):
         rest = sys.stdin.readline(limit)
     return line or None
+
+
+def piped_process(command: Sequence[str]) -> Any:
+    """A child in a session of its own: the terminal's Ctrl-C is for us, and we end the child."""
+    pipes: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(command, bufsize=0, start_new_session=True, **pipes)
 
 
 # ==================================================================================================
@@ -2240,10 +2271,11 @@ def require_device(name: str) -> None:
 
 
 def placed(network: Network, device: str) -> Network:
-    if device == "auto":
-        device = "cuda" if network.GAINS_FROM_GPU and torch.cuda.is_available() else "cpu"
-    if device == "cuda":  # each of torchrun's ranks takes its own
-        device += f":{int(os.environ.get('LOCAL_RANK', '0')) % torch.cuda.device_count()}"
+    """With "auto", a network that gains nothing from a GPU, or is the user's, stays where it is."""
+    if device == "auto" and not (network.GAINS_FROM_GPU and torch.cuda.is_available()):
+        return network
+    if device in ("auto", "cuda"):  # each of torchrun's ranks takes its own
+        device = f"cuda:{int(os.environ.get('LOCAL_RANK', '0')) % torch.cuda.device_count()}"
     network.device = torch.device(device)
     return network.to(network.device)
 
@@ -2260,18 +2292,39 @@ def cpu_quota() -> float:
 
 def allowed_cores(threads: int | None) -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    ranks_here = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    share = int(min(visible or 1, cpu_quota())) // ranks_here
-    return max(1, min(share, threads or share))
+    return int(min(visible or 1, cpu_quota(), threads or math.inf))
+
+
+def free_memory() -> float:
+    """In bytes, as far as Linux and a container's limit tell. Elsewhere the system pages out."""
+    limits = [math.inf]
+    for path, pattern, unit in (
+        (Path("/proc/meminfo"), r"MemAvailable: *(\d+)", 1024),
+        (CGROUPS / "memory.max", r"\d+", 1),
+        (CGROUPS / "memory/memory.limit_in_bytes", r"\d+", 1),
+    ):
+        with contextlib.suppress(OSError):
+            limits += [int(number) * unit for number in re.findall(pattern, path.read_text())]
+    return min(limits)
+
+
+@contextlib.contextmanager
+def held_to_cores(count: int | None) -> Iterator[None]:
+    """Keep this process and its new children to that many cores, where the system can."""
+    with contextlib.ExitStack() as stack:
+        if count and hasattr(os, "sched_setaffinity"):
+            stack.callback(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0))
+            chosen = np.random.default_rng().permutation(list(cores))[
+                :count
+            ]  # not everyone's first
+            os.sched_setaffinity(0, chosen.tolist())
+        yield
 
 
 @contextlib.contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     """On small arrays torch's threads mostly wait for each other, above all on a busy machine."""
     before = torch.get_num_threads()
-    if count == before:
-        yield
-        return
     torch.set_num_threads(count)
     try:
         yield
@@ -2280,47 +2333,50 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def worker_threads(workers: int, threads_each: int) -> Iterator[Executor]:
-    """Threads for the training loop. The caller only waits, so it hears a Ctrl-C at once."""
-
-    def prepare() -> None:
-        torch.set_num_threads(threads_each)
-        torch.set_flush_denormal(True)  # fading optimiser moments would slow a CPU tenfold
-
-    pool = ThreadPoolExecutor(workers, initializer=prepare)
+def plain_torch() -> Iterator[None]:
+    """For building and training networks: float32 and gradients, whatever the caller has set."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
     try:
-        with torch_threads(threads_each):
-            yield pool
+        with torch.inference_mode(False), torch.enable_grad(), full_precision():
+            yield
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        torch.set_default_dtype(dtype)
 
 
 class Stopwatch:
     """Counts seconds, but not those in which the process was stopped or the laptop asleep."""
 
-    LONGEST_GAP = 1.5  # a thread looks far more often than this, so a longer gap was sleep
+    LONGEST_WAIT = 1.5  # without computing, between two looks. Anything longer was sleep
 
     def __init__(self, seconds: float) -> None:
-        self._look = seconds, time.monotonic()  # the count, and when it was taken
-        self._closed = threading.Event()
-        threading.Thread(target=self._keep_looking, daemon=True).start()
+        self._seconds = seconds
+        self._wall, self._cpu = time.monotonic(), time.process_time()
 
     def seconds(self) -> float:
-        seconds, looked_at = self._look
-        gap = time.monotonic() - looked_at
-        return seconds + gap if gap < self.LONGEST_GAP else seconds
-
-    def _keep_looking(self) -> None:
-        while not self._closed.wait(0.1):
-            self._look = self.seconds(), time.monotonic()
-
-    def close(self) -> None:
-        self._closed.set()
+        wall, cpu = time.monotonic(), time.process_time()
+        self._seconds += min(wall - self._wall, cpu - self._cpu + self.LONGEST_WAIT)
+        self._wall, self._cpu = wall, cpu
+        return self._seconds
 
 
 def stop_signals() -> list[signal.Signals]:
-    """Ctrl-C, kill, and a closed terminal where the system has that."""
-    return [kind for kind in signal.Signals if kind.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    """Ctrl-C and kill. Where the system has them, a closed terminal and `interrupt`'s reminder."""
+    names = "SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"
+    return [kind for kind in signal.Signals if kind.name in names]
+
+
+def interrupt(kind: int, frame: object) -> None:
+    """The commands' handler for those signals.
+
+    Python drops an exception that lands in a finaliser, so an alarm repeats this one until it is
+    being handled. What it leaves half built may fail in its own finaliser, which is no news.
+    """
+    sys.unraisablehook = lambda failure: None
+    if hasattr(signal, "alarm"):
+        signal.alarm(1)
+    if kind == signal.SIGINT or not isinstance(sys.exception(), KeyboardInterrupt):
+        raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
@@ -2335,7 +2391,7 @@ def stop_requests() -> Iterator[threading.Event]:
 
     with contextlib.ExitStack() as stack:
         for kind in stop_signals() if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(kind) is signal.default_int_handler:  # else it is not an interrupt
+            if signal.getsignal(kind) in (interrupt, signal.default_int_handler):
                 stack.callback(signal.signal, kind, signal.signal(kind, request_stop))
         yield stop
 
@@ -2795,18 +2851,18 @@ class ModuleNetwork(Network):
     """Adapts the user's own module, from planes [n, 3, size, size] to logits and values."""
 
     CHUNK = 256
-    GAINS_FROM_GPU = True
     WITHOUT_GRADIENTS = torch.no_grad  # what a module keeps from inference mode could never learn
 
     def __init__(self, rules: Rules, module: nn.Module) -> None:
         super().__init__(rules)
         self.module = module
-        self.device = next(module.parameters(), torch.zeros(0)).device
+        example = next(module.parameters(), torch.zeros(0))
+        self.device, self.dtype = example.device, example.dtype
 
     def heads(self, positions: Positions, with_policy: int) -> tuple[Tensor, Tensor]:
-        planes = self.tensor(positions.planes()).float()  # [n, 3, size, size]
+        planes = self.tensor(positions.planes()).to(self.dtype)  # [n, 3, size, size]
         illegal = planes[:, 2].flatten(1) == 0  # [n, squares]
-        outputs = self._outputs(planes)
+        outputs = self.outputs(planes)
 
         parts = outputs if isinstance(outputs, tuple | list) else [outputs]
         shapes = [list(part.shape) if isinstance(part, Tensor) else type(part) for part in parts]
@@ -2820,51 +2876,78 @@ class ModuleNetwork(Network):
             raise RunError(f"the module must return finite {wanted}, but gave NaN or infinity")
         return logits[:with_policy], values
 
-    def _outputs(self, planes: Tensor) -> Any:
+    def outputs(self, planes: Tensor) -> Any:
         """The module learns in training mode, plays in evaluation mode, and is left as it was."""
         modes = {part: part.training for part in self.module.modules()}
         try:
-            for part in modes:
-                vars(part)["training"] = False  # `eval` would slow a search by a twentieth
             if torch.is_grad_enabled():
+                resting = [part for part in modes if self._is_held_back(part)]
                 self.module.train()
+                for part in resting:
+                    part.eval()
+            elif any(modes.values()):
+                self.module.eval()
             return self.module(planes)
         finally:
-            for part, mode in modes.items():
-                vars(part)["training"] = mode
+            for part, mode in modes.items():  # a parent comes before its parts
+                if part.training != mode:
+                    part.train(mode)
+
+    def _is_held_back(self, part: nn.Module) -> bool:
+        """Whether the user has put this part in evaluation mode, and not just the whole module."""
+        learns = [weights.requires_grad for weights in part.parameters()]
+        is_frozen = bool(learns) and not any(learns)
+        return not part.training and (is_frozen or self.module.training)
 
 
 def adapted(module: nn.Module, size: int) -> Network:
     """The module is tried first, so that a fault shows before any file is touched."""
-
-    def tried(size: int) -> Network:
-        network = ModuleNetwork(rules_for(size), module)
-        for count in 5, 1:
-            network.predict(staggered_games(network.rules, count, np.random.default_rng(0)))
-        return network
-
     require_type("network", module, nn.Module, "a torch module")
+    network = ModuleNetwork(rules_for(size), module)
+    games = staggered_games(network.rules, 5, np.random.default_rng(0))
     try:
-        return tried(size)
-    except RuntimeError:  # as torch says that a layer has another size; see which one it has
-        for other in BOARD_SIZES:
-            with contextlib.suppress(RuntimeError, RunError):
-                tried(other)
-                sizes = f"{board_name(other)}, not for {board_name(size)}"
-                raise ReversiError(f"the module is for {sizes}; give board_size={other}") from None
+        network.predict(games[:1])
+        _, values = network.predict(games)
+    except RuntimeError as error:  # as torch says that a layer has another size
+        problem = f"the module fails on {board_name(size)} ({printable(str(error), 120)})"
+        raise ReversiError(f"{problem}; if it is for another size, give board_size") from error
+
+    with torch.no_grad():
+        logits, _ = network.outputs(network.tensor(games.planes()).to(network.dtype))
+    if logits.min() >= 0 and (logits.sum(1) - 1).abs().max() < 0.01:
+        notice("The module seems to return probabilities. It should return logits.")
+    if abs(values).max() > 2:
+        notice(f"The module returns values as large as {abs(values).max():.3g}, not from -1 to 1.")
+    return network
+
+
+@contextlib.contextmanager
+def unchanged_on_failure(module: nn.Module | None) -> Iterator[None]:
+    """A call that is refused half way may already have put a file's weights into the module."""
+    state = module.state_dict() if isinstance(module, nn.Module) else {}
+    tensors = [
+        one for one in state.values() if torch.is_tensor(one) and not nn.parameter.is_lazy(one)
+    ]
+    copies = [one.clone() for one in tensors]
+    try:
+        yield
+    except BaseException:
+        for tensor, before in zip(tensors, copies, strict=True):
+            tensor.copy_(before)
         raise
 
 
 def load_weights(network: Network, weights: Mapping[str, Tensor]) -> None:
     """All of them or none; torch alone would load those that fit before it complains."""
     ours, theirs = (
-        {name: list(tensor.shape) for name, tensor in tensors.items()}
-        for tensors in (network.state_dict(), weights)
+        {name.replace("_orig_mod.", ""): tensor for name, tensor in tensors.items()}
+        for tensors in (network.state_dict(), weights)  # torch.compile puts that into the names
     )
     for name in ours | theirs:
-        if (has := ours.get(name, "nothing")) != (needs := theirs.get(name, "nothing")):
+        has, needs = (list(one[name].shape) if name in one else "nothing" for one in (ours, theirs))
+        if has != needs:
             raise ReversiError(f"the weights need {needs} as {name}, where the network has {has}")
-    network.load_state_dict(weights)
+    network.load_state_dict(dict(zip(network.state_dict(), map(theirs.get, ours), strict=True)))
 
 
 # ==================================================================================================
@@ -2877,10 +2960,11 @@ COMMON_OPTIONS = {
     "shaping": Option(0.0, 0.0, 10, "weight of the dense reward from weighted squares"),
     "width": Option(64, 8, 256, "units in a hidden layer, or channels"),
     "depth": Option(2, 1, 16, "hidden layers, or residual blocks"),
-    "batch_size": Option(2048, 1, 8192, "games played side by side"),
+    "batch_size": Option(2048, 1, 8192, "the most games played side by side"),
     "learning_rate": Option(0.003, 1e-7, 1, "peak learning rate"),
 }
 DEFAULT_ALGO, DEFAULT_TRUNK = next(iter(LEARNERS)), next(iter(TRUNKS))
+RECORDED = {"warm_start": 0, "warm_games": 0, "warm_seconds": 0, "layout": LAYOUT}  # with no flag
 FIXED_FOR_A_RUN = ("board_size", "algo", "network", "shaping", "seed", "width", "depth")
 
 
@@ -2915,8 +2999,7 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
         algo=algo,
         network=network,
         **checked(COMMON_OPTIONS),
-        warm_start=int(values.get("warm_start", 0)),
-        layout=int(values.get("layout", LAYOUT)),
+        **{name: int(values.get(name, default)) for name, default in RECORDED.items()},
         options=checked(LEARNERS[algo].OPTIONS),
     )
 
@@ -2963,9 +3046,10 @@ def new_network(settings: Settings, module: nn.Module | None = None) -> Network:
         raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
 
     size, shape = settings.board_size, (settings.width, settings.depth, settings.layout)
-    with seeded_torch(settings.seed):
+    with plain_torch(), seeded_torch(settings.seed, cpu := torch.device("cpu")):
         if module is None:
-            network = TRUNKS[settings.network](rules_for(size), *shape)
+            with cpu:
+                network = TRUNKS[settings.network](rules_for(size), *shape)
         else:
             network = adapted(module, size)
     network.shaping = settings.shaping
@@ -2977,8 +3061,8 @@ def new_network(settings: Settings, module: nn.Module | None = None) -> Network:
 # Checkpoints
 # ==================================================================================================
 
-CHECKPOINT_FORMAT = 3
-MAX_CHECKPOINT_BYTES = 1024 * 2**20
+CHECKPOINT_FORMAT = 4
+MOST_INFLATION = 2**30  # bytes that a checkpoint may hold beyond its size on disk
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -3096,6 +3180,8 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
         content = from_format_1(content)
     if content["format"] <= 2:
         content = {**content, "settings": {**content["settings"], "layout": 1}}
+    if content["format"] <= 3 and (old := content["training"]):  # it learned a round late
+        content = {**content, "training": {**old, "unlearned": old["pending"], "waiting": {}}}
     return content
 
 
@@ -3123,7 +3209,6 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
         "replay": columns(learner.get("replay", {}), learner.get("oldest", 0)),
         "pending": columns(pending),
         "games": columns(old["games"]),
-        "random": old["random"],
         "weights": None,
     }
     progress = {name: old["progress"][name] for name in ("episodes", "seconds")}
@@ -3136,26 +3221,28 @@ def bytes_in(content: object) -> int:
     return content.nbytes if isinstance(content, Tensor) else 0
 
 
-def checkpoint_content(data: bytes) -> dict[str, Any]:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_CHECKPOINT_BYTES:
+def checkpoint_content(file: IO[bytes]) -> dict[str, Any]:
+    most_bytes = file.seek(0, os.SEEK_END) + MOST_INFLATION
+    with zipfile.ZipFile(file) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > most_bytes:
             raise ReversiError("it claims an absurd size")
         if archive.testzip():  # torch itself would load a flipped bit silently
             raise ReversiError("it fails its checksum")
+    file.seek(0)
     with warnings.catch_warnings(action="ignore"):
-        content = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+        content = torch.load(file, map_location="cpu", weights_only=True)
 
     if not isinstance(content, dict) or content.get("product") != "reversi_rl":
         raise ReversiError("another program wrote it")
     if content["format"] > CHECKPOINT_FORMAT:
         raise ReversiError(f"its format, {content['format']}, needs a newer reversi_rl")
-    if bytes_in(content) > MAX_CHECKPOINT_BYTES:  # a tensor may repeat one stored number
+    if bytes_in(content) > most_bytes:  # a tensor may repeat one stored number
         raise ReversiError("it claims an absurd size")
     return upgraded(content)
 
 
 def stored_settings(stored: Mapping[str, Any]) -> Settings:
-    names, choices = [*setting_names(), "warm_start", "layout"], [*LEARNERS, *TRUNKS, OUTSIDE]
+    names, choices = [*setting_names(), *RECORDED], [*LEARNERS, *TRUNKS, OUTSIDE]
     unknown = [f"{key} {stored[key]}" for key in ("algo", "network") if stored[key] not in choices]
     if unknown := unknown + [name for name in stored if name not in names]:
         raise ReversiError(f"its setting {quoted(unknown[0])} needs a newer reversi_rl")
@@ -3163,10 +3250,10 @@ def stored_settings(stored: Mapping[str, Any]) -> Settings:
 
 
 def checkpoint_from(
-    data: bytes, module: nn.Module | None = None, name: object = "", way_out: str = ""
+    file: IO[bytes], module: nn.Module | None = None, name: object = "", way_out: str = ""
 ) -> TrainedNetwork:
     with reading_checkpoint(name, way_out):
-        content = checkpoint_content(data)
+        content = checkpoint_content(file)
         settings = stored_settings(content["settings"])
     with reading_checkpoint(name, "", damage=ReversiError):  # a module's own errors pass
         network = new_network(settings, module)
@@ -3202,8 +3289,8 @@ def load_checkpoint(
 ) -> TrainedNetwork:
     if not os.path.isfile(path):
         raise ReversiError(f"there is no checkpoint file {path}; {way_out}")
-    with torch_threads(1):
-        return checkpoint_from(read_bytes(Path(path), MAX_CHECKPOINT_BYTES), module, path, way_out)
+    with opened(path) as file, torch_threads(1):
+        return checkpoint_from(file, module, path, way_out)
 
 
 # ==================================================================================================
@@ -3353,6 +3440,13 @@ def warm_start(
             flag = flag_name(key)
             raise ReversiError(f"{name} has {flag} {value}, but this run has {flag} {given[key]}")
     settings = fresh_settings({**inherited, **given, "warm_start": source.size})
+    if all(getattr(settings, key) == theirs[key] for key in ("board_size", "algo", "shaping")):
+        settings = replace(  # nothing is to be learned anew, so the source is trained on
+            settings,
+            warm_games=source.settings.warm_games + source.episodes,
+            warm_seconds=source.settings.warm_seconds + round(source.seconds),
+            layout=source.settings.layout,
+        )
 
     network = new_network(settings, module)
     tables = dict(network.named_buffers()) if module is None else {}  # they are filled below
@@ -3457,9 +3551,8 @@ def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
         "tables": {"squares": tables.mean_squares, "steps": tables.steps},
         "rule": without_arrays(learner.state(), rules),
         "replay": without_arrays(learner.replay, rules),
-        "pending": without_arrays(run.pending, rules),
+        "waiting": without_arrays(run.waiting, rules),
         "games": without_arrays({"own": run.games.own, "opp": run.games.opp}, rules),
-        "random": [rng.bit_generator.state for rng in (run.play_rng, learner.rng)],
         "weights": dict(run.network.state_dict()) if playing else None,
     }
     return replace(network_of(run), model=playing or run.network, training=training)
@@ -3471,12 +3564,10 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
     if training is None:
         return Run(trained.settings, network, Progress(trained.episodes, trained.seconds), rank)
     if training["weights"]:
-        network.load_state_dict(training["weights"])
+        load_weights(network, training["weights"])
 
     rules = network.rules
     run = Run(trained.settings, network, Progress(**training["progress"]), rank)
-    run.pending = with_arrays(training["pending"], rules)
-
     learner = run.learner
     learner.replay = with_arrays(training["replay"], rules)
     learner.restore(with_arrays(training["rule"], rules))
@@ -3487,11 +3578,13 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
     for ours, saved in zip(squares + momenta, stored, strict=True):
         ours.copy_(saved)
 
-    if rank == 0:
-        run.play_rng.bit_generator.state, learner.rng.bit_generator.state = training["random"]
-        games = with_arrays(training["games"], rules)
-        if len(games["own"]) == len(run.games):  # else the batch size was changed
-            run.games = Positions(rules, games["own"], games["opp"])
+    if unlearned := with_arrays(training.get("unlearned"), rules):  # see `upgraded`
+        learner.update(unlearned, run.learning_rate())
+
+    games = with_arrays(training["games"], rules)
+    if rank == 0 and len(games["own"]) == len(run.games):  # else the batch size was changed
+        run.games = Positions(rules, games["own"], games["opp"])
+        run.waiting = with_arrays(training["waiting"], rules)
     return run
 
 
@@ -3521,10 +3614,19 @@ def wrote(run: str | None, signed: str | None) -> bool:
 
 def is_from(path: Path, run: str | None, episodes: int | None = None) -> bool:
     """Whether the run wrote that checkpoint, and if `episodes` are given, at that age."""
-    with contextlib.suppress(Exception):  # whatever cannot be read is not ours
-        content = checkpoint_content(read_bytes(path, MAX_CHECKPOINT_BYTES))
+    with contextlib.suppress(Exception), opened(path) as file:  # what cannot be read is not ours
+        content = checkpoint_content(file)
         return wrote(run, content.get("run")) and episodes in (content["episodes"], None)
     return False
+
+
+def age_in(line: bytes, run: str) -> int | None:
+    """The games trained, if this is a whole line of that run's metrics."""
+    with contextlib.suppress(Exception):  # what cannot be read is not ours
+        metrics = json.loads(line)
+        if line.endswith(b"\n") and wrote(run, metrics.get("run")):
+            return int(metrics["episodes"])
+    return None
 
 
 def locked(path: Path) -> IO[bytes]:
@@ -3555,29 +3657,26 @@ def locked(path: Path) -> IO[bytes]:
 class MetricsFile:
     """A run's lines of JSON. A lock on them keeps other trainers out."""
 
-    MARK = re.compile(r'{"episodes": (\d{1,18})(?:, "run": "([\w-]+)")?.*\n')
-
     def __init__(self, path: Path) -> None:
         self.path = path
         self._file = locked(path)
 
-    def claim(self, run: str, progress: Progress, source: Path) -> bool:
+    def claim(self, run: str, progress: Progress, source: Path, suffix: str = "") -> bool:
         """Start from the run's lines in `source`, up to its latest evaluation. Were there any?"""
         self._file.seek(0)
-        content = self._file.read().decode("latin-1")  # which keeps every byte
-        lines = content if source == self.path else source.read_bytes().decode("latin-1")
-        ours = [mark for mark in self.MARK.finditer(lines) if wrote(run, mark[2])]
-        ends = (mark.end() for mark in ours if int(mark[1]) == progress.evaluated_at)
-        kept = lines[: max(ends, default=0)]
+        content = self._file.read()
+        lines = (content if source == self.path else source.read_bytes()).splitlines(keepends=True)
+        ends = (n for n, line in enumerate(lines, 1) if age_in(line, run) == progress.evaluated_at)
+        kept = b"".join(lines[: max(ends, default=0)])
 
         # A kill leaves lines from beyond the last save, and a torn one. They are written again.
-        *later, torn = content.removeprefix(kept).split("\n")
-        come_again = all(f'"{run}"' in line and not progress.finished for line in later)
+        *later, torn = content.removeprefix(kept).split(b"\n")
+        come_again = all(run.encode() in line and not progress.finished for line in later)
         is_foreign = not come_again or (torn and not kept and not later)
         if content != kept or self.path.stat().st_nlink > 1:  # a hard link must not grow with it
             self._file.close()
-            earlier = set_aside(self.path) if is_foreign else self.path
-            write_atomically(self.path, kept.encode("latin-1"), like=earlier)
+            earlier = set_aside(self.path, suffix) if is_foreign else self.path
+            write_atomically(self.path, kept, like=earlier)
             self._file = locked(self.path)
         return bool(kept)
 
@@ -3607,44 +3706,37 @@ class RunFiles:
             raise ReversiError(f"{checkpoint} is for a shipped network; {way_out}")
         if checkpoint.suffix == ".jsonl":
             raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
+        twin = companion(checkpoint, "" if name.endswith(".pt") else ".pt")
+        if zipfile.is_zipfile(twin):
+            clash = f"{checkpoint} and {twin} would share their metrics and snapshots"
+            raise ReversiError(f"{clash}; rename one, or name another --checkpoint")
         require_writable(checkpoint)
 
         self.checkpoint = checkpoint
-        self.identity = self._named(new_identity())
+        self.identity = new_identity()
         self.snapshots = companion(checkpoint, ".snapshots")
         self.previous = companion(checkpoint, ".previous.pt")
         self.metrics = MetricsFile(companion(checkpoint, ".jsonl"))
         self._held = contextlib.ExitStack()
-        self._previous_age: int | None = None  # while the next save is to replace that file
-        self._last_saved: TrainedNetwork | None = None
+        self._found: TrainedNetwork | None = None  # what the file held, if that run goes on
+        self._found_progress = Progress()
+        self._keep_as: Path | None = None  # where the next save keeps what it replaces
         self._saved_at = time.monotonic()
+        self._has_budget = False  # whether the file knows of the budget that is being spent
 
     def open_run(
         self,
         given: Mapping[str, Any],
         device: str,
-        overwrite: bool,
+        overwrite: bool = False,
         init: Source | None = None,
         module: nn.Module | None = None,
     ) -> Run:
-        """The run on disk with the `given` settings, or a new one."""
-        if self.checkpoint.exists() and not overwrite:
-            return self._continued_run(given, device, init, module)
+        """The run on disk with the `given` settings, or a new one. It writes nothing."""
+        if overwrite or not self.checkpoint.exists():
+            self._hold_checkpoint()
+            return restored_run(new_run_network(given, init, module), device)
 
-        self._hold_checkpoint()
-        run = restored_run(new_run_network(given, init, module), device)
-        if module is not None:  # a fault that shows only in training mode must show now too
-            with seeded_torch(0):
-                copy.deepcopy(run.network)(Positions.start(run.network.rules, 5))
-        self.save(run)  # first, so that a save that fails leaves an earlier run whole
-        self.metrics.claim(self.identity, run.progress, self.metrics.path)
-        if self.snapshots.exists():
-            set_aside(self.snapshots)
-        return run
-
-    def _continued_run(
-        self, given: Mapping[str, Any], device: str, init: Source | None, module: nn.Module | None
-    ) -> Run:
         way_out = "name another --checkpoint, or replace it with train --overwrite"
         saved = load_checkpoint(self.checkpoint, module, way_out)
         self._hold_checkpoint()
@@ -3656,18 +3748,40 @@ class RunFiles:
             notice(f"{self.checkpoint} holds only weights; the run starts from them.")
 
         saved = replace(saved, settings=continued_settings(saved.settings, given))
-        self._last_saved = copy.deepcopy(replace(saved, training=None))
+        self._found = copy.deepcopy(replace(saved, training=None))
         with reading_checkpoint(self.checkpoint, way_out):
             run = restored_run(saved, device)
-        self.identity = self._named(saved.run or ADOPTED + self.identity)
-        self._claim_companions(run.progress, has_identity=saved.run is not None)
-
-        # A bot's games come after a finished budget, and must not push its network out.
-        progress = run.progress
-        untouched = progress.episodes == progress.evaluated_at or not saved.training
-        if progress.finished and (untouched or not self.previous.exists()):
-            self._previous_age = progress.first_episode
+        self._found_progress = copy.copy(run.progress)
         return run
+
+    def begin(self, run: Run, is_bot: bool = False) -> None:
+        """Take the names over for the run, and keep whatever else stands under them."""
+        if not self._found:
+            self._replace_earlier_run(run)
+            return
+        progress = self._found_progress
+        self.identity = self._found.run or ADOPTED + self.identity
+        self._claim_companions(progress, has_identity=self._found.run is not None)
+
+        # A bot that is started again and again must not push out the network that it began with.
+        has_played_on = progress.episodes > progress.evaluated_at and progress.rounds
+        if progress.finished and not (is_bot and has_played_on and self.previous.exists()):
+            self._keep_as = self.previous
+
+    def _replace_earlier_run(self, run: Run) -> None:
+        suffix = old_suffix(self.checkpoint, self.metrics.path, self.snapshots, self.previous)
+        if self.checkpoint.exists():
+            self._keep_as = Path(f"{self.checkpoint}{suffix}")
+        kept = self._keep_as
+        self.save(run)  # first, so that a save that fails leaves the earlier run whole
+        if kept:
+            notice(f"The earlier {self.checkpoint} is kept as {kept}.")
+
+        self.metrics.claim(self.identity, run.progress, self.metrics.path, suffix)
+        for path in filter(os.path.lexists, (self.snapshots, self.previous)):
+            set_aside(path, suffix)
+        if run.settings.warm_games:
+            self._found = copy.deepcopy(network_of(run))
 
     def _claim_companions(self, progress: Progress, has_identity: bool) -> None:
         snapshots = sorted(self.snapshots.glob("[0-9]" * 9 + ".pt"))
@@ -3686,11 +3800,6 @@ class RunFiles:
         if is_ours and folder.is_dir() and not self.snapshots.exists():
             shutil.copytree(folder, self.snapshots)
 
-    def _named(self, identity: str) -> str:
-        """`run` and `run.pt` have the same companions, so a copy must not pass for the other."""
-        has_suffix = os.path.realpath(self.checkpoint).endswith(".pt")
-        return identity.removesuffix("-bare") + ("" if has_suffix else "-bare")
-
     def _hold_checkpoint(self) -> None:
         """Against a trainer on a hard link. Windows could not replace a file that is held."""
         if self.checkpoint.exists() and sys.platform != "win32":
@@ -3700,34 +3809,39 @@ class RunFiles:
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.save(run)
 
+    def record(self, run: Run, metrics: Mapping[str, Any]) -> None:
+        if not self._has_budget:  # or after a kill, the line would seem to be from another run
+            self.save(run)
+        self.metrics.append(metrics)
+
     def save(self, run: Run) -> None:
-        self._saved_at = time.monotonic()
-        stored = replace(stored_run(run, self._average(run)), run=self.identity)
-        data = checkpoint_bytes(stored)
-        keep_as = None if self._previous_age is None else self.previous
-        if keep_as and keep_as.exists() and not is_from(keep_as, self.identity, self._previous_age):
-            set_aside(keep_as)
+        data = checkpoint_bytes(replace(stored_run(run, self._average(run)), run=self.identity))
+        if self._keep_as == self.previous and os.path.lexists(self.previous):
+            age = self._found_progress.first_episode  # only the last budget's start gives way
+            if self.previous.is_symlink() or not is_from(self.previous, self.identity, age):
+                set_aside(self.previous)
+
         self._held.close()
-        write_atomically(self.checkpoint, data, keep_as, run=self.identity)
-        self._previous_age = None
+        write_atomically(self.checkpoint, data, self._keep_as, run=self.identity)
         self._hold_checkpoint()
+        self._keep_as, self._has_budget, self._saved_at = None, True, time.monotonic()
 
     def _average(self, run: Run) -> Network | None:
-        """In the middle of a further budget, the file plays by a running (Polyak) average.
+        """While a trained network trains on, the file plays by a running (Polyak) average.
 
         The raised learning rate makes the weights noisy until the budget's end, and a run that
         stops before that must not be weaker than the network that it began with.
         """
-        progress, last = run.progress, self._last_saved
-        if last is None or progress.finished or not progress.first_episode:
+        progress, last, warm = run.progress, self._found, run.settings.warm_games
+        if last is None or progress.finished or not warm + progress.first_episode:
             return None
-        share = min(1.0, 3 * (progress.episodes - last.episodes) / progress.episodes)
+        share = min(1.0, 3 * (progress.episodes - last.episodes) / (warm + progress.episodes))
         current = run.network.state_dict()
         for name, weights in last.model.state_dict().items():
             now = current[name].to(weights.device)
             moves = weights.is_floating_point() and not weights.equal(now)  # not counts or masks
             weights.copy_(weights.lerp(now, share) if moves else now)
-        self._last_saved = replace(last, episodes=progress.episodes)
+        self._found = replace(last, episodes=progress.episodes)
         return last.model
 
     def save_snapshot(self, run: Run) -> None:
@@ -3746,17 +3860,69 @@ class RunFiles:
 # Ranks
 # ==================================================================================================
 
+HELPER = "--helper-rank"  # the one argument of a process that `Ranks.launch` starts
+RANK_BYTES = 700 * 2**20  # the most memory that a rank takes, with default settings
+
 
 class Ranks:
-    """The processes that torchrun started for one run, or this process alone."""
+    """The processes that train one run: this one alone, its helpers, or those of torchrun."""
+
+    CONNECTING = timedelta(seconds=8)
+    TALKING = timedelta(days=7)  # a dead rank is noticed at once, and a stopped one may come back
 
     def __init__(self) -> None:
-        self.count = int(os.environ.get("WORLD_SIZE", "1")) if "RANK" in os.environ else 1
-        self.rank = int(os.environ["RANK"]) if self.count > 1 else 0
+        self._group: Any = None  # torch gives its two kinds of group no common type
+        self._helpers: list[Any] = []
+        self._held = contextlib.ExitStack()
         self._launcher = os.getppid()
-        if self.count > 1:
+
+    @property
+    def count(self) -> int:
+        return self._group.size() if self._group else 1
+
+    @property
+    def rank(self) -> int:
+        return self._group.rank() if self._group else 0
+
+    def join_outside(self) -> None:
+        """Join the ranks that torchrun has started, or the caller's own process group."""
+        is_started = "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+        if is_started and not dist.is_initialized():
             with self._talking():
                 dist.init_process_group("gloo", timeout=timedelta(minutes=10))
+            self._held.callback(dist.destroy_process_group)
+        if dist.is_available() and dist.is_initialized():
+            self._group = dist.group.WORLD
+
+    def join_here(self, folder: str, rank: int, count: int) -> None:
+        """They find each other through a file, and talk over loopback alone."""
+        untyped: Any = dist
+        options = untyped.ProcessGroupGloo._Options()
+        options._devices = [untyped.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
+        options._timeout = self.CONNECTING
+        store = untyped.FileStore(os.path.join(folder, "store"), count)
+        self._group = untyped.ProcessGroupGloo(store, rank, count, options)
+
+    def launch(self, run: Run, count: int, device: str, module: nn.Module | None) -> None:
+        """Start helpers, with this process as rank 0. If that fails, it goes on alone."""
+        try:
+            folder = self._held.enter_context(tempfile.TemporaryDirectory())
+            for rank in range(1, count):
+                helper = piped_process([sys.executable, "-Wignore", __file__, HELPER])
+                self._helpers.append(helper)
+                job = folder, rank, count, device, module
+                Path(folder, str(rank)).write_bytes(pickle.dumps(job))
+                helper.stdin.write(pickle.dumps((sys.path, Path(folder, str(rank)))))
+
+            if not all(b"ready\n" in helper.stderr for helper in self._helpers):
+                raise RunError("one of them ended")
+            for helper in self._helpers:
+                helper.stdin.write(b"go\n")
+            self.join_here(folder, 0, count)
+            self.share(run, device)
+        except Exception as error:
+            self.close()
+            notice(f"Cannot start {count} ranks ({printable(str(error), 120)}); going on with one.")
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:
@@ -3764,54 +3930,65 @@ class Ranks:
             yield
         except (RuntimeError, ValueError) as error:
             problem = f"rank {self.rank} lost the others; the last save stands"
-            raise RunError(f"{problem}: {printable(str(error), 120)}") from None
+            raise RunError(f"{problem}: {self._end_helpers() or str(error)[:120]}") from None
 
     def orphaned(self) -> bool:
-        """A killed launcher leaves its ranks running."""
-        return self.count > 1 and os.getppid() != self._launcher
+        """A killed torchrun leaves its ranks running."""
+        return "TORCHELASTIC_RUN_ID" in os.environ and os.getppid() != self._launcher
 
     def summed(self, tensor: Tensor) -> Tensor:
         """The sum of all ranks' tensors. It may overwrite `tensor`."""
         total = tensor.cpu()
-        if self.count > 1:
+        if self._group:
+            options = dist.AllreduceOptions()
+            options.timeout = self.TALKING
             with self._talking():
-                dist.all_reduce(total)
+                self._group.allreduce([total], options).wait()
         return total.to(tensor.device)
 
     @torch.no_grad()
-    def average(self, network: Network, before: Network) -> None:
-        if self.count == 1:
-            return
+    def average(self, network: Network, agreed: Network, weight: float) -> None:
+        """Move both networks to the ranks' mean. The ranks' weights add up to their number."""
         dense = [weights for weights in network.parameters() if weights.requires_grad]
-        means = self.summed(torch.cat([weights.flatten() for weights in dense])) / self.count
+        means = self.summed(nn.utils.parameters_to_vector(dense) * (weight / self.count))
         parts = torch.split(means, [weights.numel() for weights in dense])
         for weights, mean in zip(dense, parts, strict=True):
             weights.copy_(mean.view_as(weights))
 
         # Only table rows that changed are sent, each averaged over the ranks that changed it.
-        for ours, earlier in zip(tables_of(network), tables_of(before), strict=True):
+        for ours, earlier in zip(tables_of(network), tables_of(agreed), strict=True):
             table, old = ours.weight, earlier.weight
-            changers = self.summed((table[:, 0] != old[:, 0]).int())  # a step moves whole rows
+            changers = self.summed(weight * (table[:, 0] != old[:, 0]))  # a step moves whole rows
             rows = changers.nonzero()[:, 0]
             start = old.index_select(0, rows)
-            change = self.summed(table.index_select(0, rows).sub_(start))
-            table.copy_(old).index_copy_(0, rows, start.addcdiv_(change, changers[rows, None]))
+            change = self.summed(table.index_select(0, rows).sub_(start).mul_(weight))
+            start.addcdiv_(change, changers[rows, None])
+            table.index_copy_(0, rows, start)
+            old.index_copy_(0, rows, start)
 
     def share(self, run: Run | None, device: str, module: nn.Module | None = None) -> Run:
         """Hand rank 0's run to the others, which need no files."""
-        if run and self.count == 1:
-            return run
         data = np.frombuffer(checkpoint_bytes(stored_run(run)) if run else b"", np.uint8)
         length = int(self.summed(torch.tensor(len(data))))
         ours = torch.tensor(data) if run else torch.zeros(length, dtype=torch.uint8)
-        received = self.summed(ours).numpy().tobytes()
+        received = io.BytesIO(self.summed(ours).numpy().data)
         run = run or restored_run(checkpoint_from(received, module), device, self.rank)
         self.summed(torch.zeros(1))  # waits for all, so that the budget is not spent on start-up
         return run
 
+    def _end_helpers(self) -> str:
+        """Returns the error of one that failed by itself."""
+        said = b""
+        while self._helpers:
+            with self._helpers.pop() as helper:
+                helper.kill()
+                said += helper.stderr.read()
+        return next(iter(re.findall("error: (?!rank)(.*)", said.decode(errors="replace"))), "")
+
     def close(self) -> None:
-        if self.count > 1:
-            dist.destroy_process_group()
+        self._end_helpers()
+        self._group = None
+        self._held.close()
 
 
 # ==================================================================================================
@@ -3829,17 +4006,20 @@ Evaluator: TypeAlias = Callable[[Rules, int, int, bool], float]
 
 
 def mobility_and_corners(rules: Rules, own: Bits, opp: Bits, black: bool = True) -> Any:
+    return mobility_lead(rules, own, opp, rules.moves(own, opp), rules.moves(opp, own))
+
+
+def mobility_lead(rules: Rules, own: Bits, opp: Bits, moves: Bits, replies: Bits) -> Any:
     """Moves, empty squares beside the opponent, corners, and discs that give a corner away."""
     count = int.bit_count if type(own) is int else rules.count
     empty = rules.full ^ (own | opp)
     risky = rules.around(rules.corners & empty)
 
     def worth(ours: Bits, theirs: Bits) -> Any:
-        moves = count(rules.moves(ours, theirs))
         room = count(rules.around(theirs) & empty)
-        return moves + 0.5 * room + 9 * count(ours & rules.corners) - 3 * count(ours & risky)
+        return 0.5 * room + 9 * count(ours & rules.corners) - 3 * count(ours & risky)
 
-    return worth(own, opp) - worth(opp, own)
+    return count(moves) - count(replies) + worth(own, opp) - worth(opp, own)
 
 
 EVALUATORS: dict[str, Evaluator] = {
@@ -3856,11 +4036,8 @@ def minimax_scores(positions: Positions, depth: int) -> Array:
     if depth > 1:
         values = minimax_scores(step.after, depth - 1).max(1)
     else:
-        values = np.empty(len(rows))
-        for first in range(0, len(rows), Positions.MANY):
-            part = slice(first, first + Positions.MANY)
-            leaves = step.after[part]
-            values[part] = mobility_and_corners(leaves.rules, leaves.own, leaves.opp)
+        leaves = step.after
+        values = mobility_lead(leaves.rules, leaves.own, leaves.opp, leaves.moves, leaves.replies())
 
     scores = np.full((len(positions), positions.rules.squares), -np.inf)
     results = step.margin + WIN * np.sign(step.margin)
@@ -4938,9 +5115,13 @@ class Match:
             for color in COLORS
         )
 
-    def play(self, games: int, on_move: Callable[[float], object] = lambda _: None) -> MatchResult:
-        """`on_move` gets how much was just played, in games and their fractions."""
-        shown = 0.0
+    def play(self, games: int) -> MatchResult:
+        list(self.moves(games))
+        return self.result()
+
+    def moves(self, games: int) -> Generator[float, None, None]:
+        """Play up to that many games. After each turn, yields how many games that amounted to."""
+        shown = float(len(self.games))
         at_once = min(agent.side_by_side for agent in self.agents)
         while (left := games - len(self.games)) > 0:
             # Games go in whole waves, so that a short match is not biased towards short games.
@@ -4953,10 +5134,9 @@ class Match:
                     self._take_turns(running)
                     filled = (1 - game.board.empties() / game.board.rules.squares for game in wave)
                     earlier, shown = shown, len(self.games) + sum(filled)
-                    on_move(shown - earlier)
+                    yield shown - earlier
             finally:
                 self.games += [game for game in wave if game.margin is not None]
-        return self.result()
 
     def _take_turns(self, running: Sequence[MatchGame]) -> None:
         for agent, is_first in zip(self.agents, (True, False), strict=True):
@@ -5375,45 +5555,59 @@ Metrics: TypeAlias = dict[str, Any]
 
 
 class Examiner:
-    """Plays the policy against a fixed opponent as training goes on, within a share of the time."""
+    """Plays the policy against a fixed opponent, in as many games as the time allows."""
 
-    TIME_SHARE = 0.045
-    MOST_MATCHES = 10  # in a budget, after the untrained network's
+    MATCHES = 8  # in a budget, after the untrained network's
+    FEWEST_GAMES = 6  # fewer would hardly be quicker
+    BUDGETS, ALLOWANCES = (20, 30, 65, 300), (1.7, 2.6, 2.8, 13)  # seconds, for all the matches
+    LEAST_GAP = 1.5  # seconds between matches
 
     def __init__(self, run: Run, every: int | None, games: int | None) -> None:
         size = run.settings.board_size
         self._run = run
         self._every = every
-        self._games = games or MATCH_GAMES.default
+        self._games = games or (every and MATCH_GAMES.default)
         # A larger board has more moves in each position, so the opponent looks less far.
         self._opponent = BatchMinimaxAgent(DEFAULT_DEPTH if size <= 8 else 2 if size <= 12 else 1)
-        self._match_seconds: list[float] = []
-        self._first_fraction = run.progress.fraction()
-        self._fraction = self._first_fraction  # at the latest match
+        self._latest = copy.copy(run.progress)  # at the latest match
+        self._seconds_a_game = size**2 / 3000  # until a match has been timed
+        self._seconds_spent = 0.0
+
+    def _matches_due(self, progress: Progress) -> int:
+        if self._every:
+            return progress.episodes // self._every
+        return int(self.MATCHES * progress.fraction())
 
     def due(self) -> bool:
         progress = self._run.progress
-        if self._every:
-            return progress.episodes // self._every > progress.evaluated_at // self._every
-        if not (fraction := progress.fraction()):
-            return False
+        has_waited = self._every or progress.seconds - self._latest.seconds > self.LEAST_GAP
+        return bool(has_waited) and self._matches_due(progress) > self._matches_due(self._latest)
 
-        # The matches that are still affordable, the closing one included, divide the rest evenly.
-        budget_seconds = (progress.seconds - progress.first_second) / fraction
-        allowance = self.TIME_SHARE * budget_seconds * (1 - self._first_fraction)
-        each = np.mean(self._match_seconds[-3:] or [1.0])  # a second, until measured
-        affordable = int((allowance - sum(self._match_seconds)) / each)
-        rest = 1 - self._fraction
-        matches = min(affordable, round(self.MOST_MATCHES * rest))
-        return matches > 1 and fraction >= self._fraction + rest / matches
+    def _affordable_games(self) -> int:
+        """The matches that are left, this one included, divide the time that is left."""
+        progress = self._run.progress
+        budget_seconds = 60 * (progress.budget_minutes or 0)
+        if fraction := progress.fraction():
+            budget_seconds = (progress.seconds - progress.first_second) / fraction
+        left = np.interp(budget_seconds, self.BUDGETS, self.ALLOWANCES) - self._seconds_spent
+        each = left / (1 + self.MATCHES - self._matches_due(progress))
+        return int(np.clip(2 * (each / self._seconds_a_game // 2), self.FEWEST_GAMES, 100))
 
-    def examine(self, on_move: Callable[[float], object]) -> Metrics:
+    def examine(self, goes_on: Callable[[], bool]) -> Metrics:
+        """Nothing, if the match is given up. It is then played when the run goes on."""
         run, began = self._run, time.monotonic()
         agent = PolicyAgent(network_of(run))
         match = Match(agent, self._opponent, random_openings(run.settings.board_size, 0), 0)
-        result = match.play(self._games, on_move)
-        self._match_seconds.append(time.monotonic() - began + 1e-6)
-        self._fraction = run.progress.fraction()
+        if not all(goes_on() for _ in match.moves(self._games or self._affordable_games())):
+            return {}
+        result = match.result()
+        logits, _ = run.network.predict(run.games[:64])
+        entropy = torch.special.entr(torch.from_numpy(softmax(logits))).sum(1).mean()
+
+        seconds = time.monotonic() - began + 1e-6
+        self._seconds_spent += seconds
+        self._seconds_a_game = seconds / result.games
+        self._latest = copy.copy(run.progress)
         return {
             "score": result.score,
             "score_ci": list(result.score_ci),
@@ -5421,7 +5615,8 @@ class Examiner:
             "mean_margin": result.mean_margin,
             "margin_ci": list(result.margin_ci),
             "opponent": self._opponent.name,
-            "eval_seconds": round(self._match_seconds[-1], 2),
+            "eval_seconds": round(seconds, 2),
+            "entropy": round(entropy.item(), 5),
         }
 
 
@@ -5429,6 +5624,7 @@ class Trainer:
     """The training loop's `Supervisor`. Of several ranks, only rank 0 evaluates and saves."""
 
     BAR = "{percentage:3.0f}%|{bar}| {remaining} {desc}"
+    LONGEST_ROLLOUT = 1.0  # seconds, where the budget is time
 
     def __init__(
         self,
@@ -5436,61 +5632,79 @@ class Trainer:
         ranks: Ranks,
         files: RunFiles | None,
         examiner: Examiner,
-        on_metrics: Callable[[Metrics], object] | None,
+        on_metrics: Callable[[Metrics], object] | None = None,
     ) -> None:
         self.run = run
         self._ranks = ranks
-        self.average = ranks.average
         self._leads = ranks.rank == 0
         self._files = files
         self._examiner = examiner
         self._on_metrics = on_metrics
         self._began = copy.copy(run.progress)
-        self._losses: Mapping[str, float] = {}
-        self._latest: Metrics = {}
+        self._episodes = run.progress.episodes  # as all ranks last agreed
+        self._agreed = copy.deepcopy(run.network) if ranks.count > 1 else None
+        self._paces = np.ones(ranks.count)  # each rank's speed, over their mean
+        self._stopwatch = Stopwatch(run.progress.seconds)
+        self._score = ""
 
-    def train(self, workers: Executor) -> None:
+    def train(self) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop before the budget is spent."""
         progress = self.run.progress
-        hidden = not (self._leads and sys.stderr.isatty())  # a log gets each evaluation instead
-        bar = progress_bar(1, "", disable=hidden, bar_format=self.BAR, initial=progress.fraction())
-        with stop_requests() as self._stop, bar as self._bar:
+        shape = {"bar_format": self.BAR, "initial": progress.fraction(), "disable": not self._leads}
+        with stop_requests() as self._stop, progress_bar(1, "", **shape) as self._bar:
             with self._saving_if_cut_off():
                 self._begin()
-            with contextlib.closing(Stopwatch(progress.seconds)) as self._stopwatch:
-                training_loop(self.run, self, workers)
+            self._stopwatch = Stopwatch(progress.seconds)
+            training_loop(self.run, self)
             with self._saving_if_cut_off():
                 self._finish()
 
-    def games_wanted(self) -> float:
+    def share_of(self, batch_size: float) -> int:
+        self._round_began = self._stopwatch.seconds()
+        pace = float(self._paces[self._ranks.rank])
+        return math.ceil(batch_size * pace / math.sqrt(self._ranks.count))
+
+    def is_enough(self, games_ended: int) -> bool:
+        """A round must not run past the budget, nor past an evaluation or a snapshot."""
         progress = self.run.progress
-        if progress.fraction() >= 1:
-            return 0
         budget = progress.budget_episodes or math.inf
         left = progress.first_episode + budget - progress.episodes
-        return min(left, budget / max(1, progress.snapshots)) / self._ranks.count
+        wanted = min(left, budget / max(Examiner.MATCHES, progress.snapshots)) / self._ranks.count
+        is_long = self._stopwatch.seconds() - self._round_began > self.LONGEST_ROLLOUT
+        is_late = is_long and progress.budget_minutes is not None
+        with self._saving_if_cut_off():  # as by a closed terminal
+            self._show_progress()
+        return games_ended >= wanted or is_late or self.is_stopping()
 
-    def report(self, games_ended: int, losses: Mapping[str, float]) -> None:
-        # All ranks go by rank 0's clock, and stop if any of them is asked to.
-        seconds = self._stopwatch.seconds() if self._leads else 0
-        asked = self._stop.is_set() or self._ranks.orphaned()
-        news = torch.tensor([games_ended, seconds, asked], dtype=torch.float64)
-        progress = self.run.progress
-        episodes, progress.seconds, stopping = self._ranks.summed(news).tolist()
-        progress.episodes += int(episodes)
-        self._losses = losses or self._losses
+    def is_stopping(self) -> bool:
+        return self._stop.is_set() or self._ranks.orphaned()
+
+    def end_round(self) -> None:
+        """All ranks go by rank 0's clock, and stop if any of them is asked to."""
+        ranks, progress, seconds = self._ranks, self.run.progress, self._stopwatch.seconds()
+        if self._agreed:
+            ranks.average(self.run.network, self._agreed, self._paces[ranks.rank])
+
+        news = np.zeros((ranks.count, 4))
+        played, worked = progress.episodes - self._episodes, seconds - self._round_began + 1e-6
+        news[ranks.rank] = played, worked, seconds, self.is_stopping()
+        games, durations, clocks, stops = ranks.summed(torch.from_numpy(news)).numpy().T  # [ranks]
+        progress.episodes = self._episodes = self._episodes + int(games.sum())
+        progress.seconds = float(clocks[0])
+
+        if progress.budget_minutes:  # a slow rank plays fewer games, so that none waits for it
+            self._paces = np.maximum(self._paces * (durations.mean() / durations) ** 0.3, 0.1)
+            self._paces /= self._paces.mean()
 
         with self._saving_if_cut_off():
-            if stopping:
+            if stops.any():
                 raise KeyboardInterrupt
             if progress.fraction() < 1:
                 self._do_what_is_due()
-            self._bar.set_description_str(self._status(), refresh=False)
-            self._bar.update(progress.fraction() - self._bar.n)
 
     @contextlib.contextmanager
     def _saving_if_cut_off(self) -> Iterator[None]:
-        """Between rounds the run is whole, so whatever stops it there, it can be saved."""
+        """Except while it learns the run is whole, so whatever stops it, it can be saved."""
         try:
             yield
         except RunError:  # saving is what failed
@@ -5508,16 +5722,15 @@ class Trainer:
         if self._files and progress.snapshots and progress.episodes == progress.first_episode:
             self._files.save_snapshot(self.run)
         if progress.evaluated_at < 0 and progress.episodes == progress.first_episode:
-            self._examine(interruptible=False)  # the curve needs its first point
+            self._examine()
 
     def _do_what_is_due(self) -> None:
         progress, files = self.run.progress, self._files
         if files and progress.snapshots_kept < int(progress.snapshots * progress.fraction()):
             files.save_snapshot(self.run)
             progress.snapshots_kept += 1
-        if self._examiner.due():
-            with contextlib.suppress(InterruptedError):  # the next report stops all ranks
-                self._examine()
+        if self._leads and self._examiner.due():
+            self._examine()
         if files:
             files.save_if_due(self.run)
 
@@ -5526,55 +5739,55 @@ class Trainer:
             self._files.save(self.run)  # the last match may be a long one
             if self.run.progress.snapshots:
                 self._files.save_snapshot(self.run)
-        try:
-            self._examine()
-        except InterruptedError:
-            raise KeyboardInterrupt from None
+        self._examine()
+        if self._stop.is_set():
+            raise KeyboardInterrupt
         self.run.progress.finished = True
         if self._files:
             self._files.save(self.run)
 
-    def _examine(self, interruptible: bool = True) -> None:
-        progress = self.run.progress
+    def _examine(self) -> None:
+        run, progress = self.run, self.run.progress
         if not self._leads or progress.evaluated_at == progress.episodes:
             return
+        if not (result := self._examiner.examine(self._goes_on)):
+            return
 
-        def heed_stop(games_played: float) -> None:
-            if interruptible and self._stop.is_set():
-                raise InterruptedError  # the match is played again on continuing
-
-        # Every rule's options are there, so that all runs' lines have the same keys.
-        unused = {
-            name: next(iter(rules.values())).default for name, rules in rule_options().items()
-        }
         budget = [progress.budget_minutes, progress.budget_episodes]
-        self._latest = {
+        line = {
             "episodes": progress.episodes,
             "run": self._files and self._files.identity,
             "seconds": round(progress.seconds, 2),
-            **self._examiner.examine(heed_stop),
-            **{name: round(loss, 5) for name, loss in self._losses.items()},
-            "settings": {**unused, **settings_by_name(self.run.settings), "budget": budget},
+            **result,
+            **dict.fromkeys(run.learner.LOSSES),
+            **{name: round(loss, 5) for name, loss in run.losses.items()},
+            "learning_rate": run.learning_rate(),
+            "ranks": self._ranks.count,
+            "settings": {**settings_by_name(run.settings), "budget": budget},
         }
-        progress.evaluated_at = progress.episodes
-
         if self._files:
-            self._files.metrics.append(self._latest)
+            self._files.record(run, line)
+        progress.evaluated_at = progress.episodes
+        self._score = "{score:.0%} vs {opponent} at {episodes:,} games".format(**line)
         if self._on_metrics:
-            self._on_metrics(copy.deepcopy(self._latest))
-        if self._bar.disable:
+            self._on_metrics(line)
+        if not sys.stderr.isatty():
             notice(f"{progress.fraction():4.0%} {self._status()}")
+
+    def _goes_on(self) -> bool:
+        self._stopwatch.seconds()
+        self._show_progress()
+        return not self.is_stopping()
+
+    def _show_progress(self) -> None:
+        self._bar.set_description_str(self._status(), refresh=False)
+        self._bar.update(self.run.progress.fraction() - self._bar.n)
 
     def _status(self) -> str:
         now, began = self.run.progress, self._began
-        seconds = now.seconds - began.seconds
-        losses = " ".join(f"{name} {loss:.3f}" for name, loss in self._losses.items())
-        parts = [
-            f"{(now.episodes - began.episodes) / seconds:.0f} games/s" if seconds else "",
-            losses and f"loss: {losses.replace('_loss', '')}",
-            "{score:.0%} vs {opponent}".format(**self._latest) if self._latest else "",
-        ]
-        return ", ".join(filter(None, parts))
+        speed = (now.episodes - began.episodes) / (now.seconds - began.seconds + 1e-6)
+        losses = (f"{name.replace('_', ' ')} {loss:.3f}" for name, loss in self.run.losses.items())
+        return ", ".join(filter(None, [self._score, f"{speed:.0f} games/s", *losses]))
 
 
 class GameLearner(Agent):
@@ -5588,33 +5801,32 @@ class GameLearner(Agent):
         self._run = run
         self._files = files
         self._color = color
-        self._score = functools.partial(run.learner.score, run.network, rng=run.play_rng)
-        self._stopwatch = Stopwatch(run.progress.seconds)
+        self._score = functools.partial(run.learner.score, run.network, rng=run.learner.rng)
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
         games = positions_of(boards)
-        squares = self._run.learner.pick(games, self._score(games), self._run.play_rng)
+        squares = self._run.learner.pick(games, self._score(games), self._run.learner.rng)
         return list(map(Opinion, squares.tolist()))
 
     def learn(self, game: Board) -> None:
         run, learner = self._run, self._run.learner
+        stopwatch = Stopwatch(run.progress.seconds)  # waiting for the opponent is not training
         samples = learner.samples(run.network, rollout_of(game, self._score))
+        samples.pop("game", None)  # no move of a whole game waits for its outcome
         if learner.ON_POLICY:
             movers = np.array([color for color, square in game.colored_plies() if square != PASS])
             samples = rows_of(samples, movers == self._color)
 
         # One game is a small, noisy batch, and must weigh less the more the network has seen.
-        rate_factor = 0.3 / (1 + run.progress.episodes / 1000)
+        rate_factor = 0.3 / (1 + (run.settings.warm_games + run.progress.episodes) / 1000)
         self.is_whole = False
         learner.update(samples, rate_factor * run.settings.learning_rate)
         self.is_whole = True
 
         run.progress.episodes += 1
-        run.progress.seconds = self._stopwatch.seconds()
+        run.progress.rounds += 1
+        run.progress.seconds = stopwatch.seconds()
         self._files.save_if_due(run)
-
-    def close(self) -> None:
-        self._stopwatch.close()
 
 
 def rollout_of(game: Board, score: Callable[[Positions], Array]) -> Rollout:
@@ -5633,12 +5845,13 @@ def rollout_of(game: Board, score: Callable[[Positions], Array]) -> Rollout:
 RUN_OPTIONS = {
     "minutes": Option(None, 1e-3, 10**6, "stop after this long (default: 5, without --episodes)"),
     "episodes": Option(None, 1, 10**12, "stop after this many games"),
-    "eval_every": Option(None, 1, 10**12, "games between evaluations (default: ten in a budget)"),
-    "eval_games": Option(None, 1, 100_000, "games in an evaluation (default: 100)"),
+    "eval_every": Option(None, 1, 10**12, "games between evaluations (default: eight in a budget)"),
+    "eval_games": Option(None, 1, 100_000, "games in an evaluation (default: up to 100, by time)"),
     "snapshots": Option(None, 0, 1000, "keep the first network and this many more along the way"),
     "threads": THREADS,
+    "ranks": Option(None, 1, 256, "processes (default: one a core, for a minute or more)"),
 }
-MOST_THREADS = 4  # for playing, and as many for learning; beyond that, ranks use cores better
+MOST_RANKS = 16  # by default
 
 
 def train(
@@ -5656,45 +5869,100 @@ def train(
     Without `checkpoint`, no file is written. `on_metrics` gets each line of metrics as a dict.
     An interrupt saves the run, and then raises KeyboardInterrupt.
     """
+    require_type("overwrite", overwrite, bool, "True or False")
+    require_type("on_metrics", on_metrics, (Callable, type(None)), "a function")
+    return train_run(checkpoint, init_checkpoint, overwrite, device, on_metrics, flags)
+
+
+def train_run(
+    checkpoint: Source | None,
+    init: Source | None,
+    overwrite: bool,
+    device: str,
+    on_metrics: Callable[[Metrics], object] | None,
+    flags: dict[str, Any],
+    takes_all_cores: bool = False,
+) -> TrainedNetwork:
     module = flags.get("network") if isinstance(flags.get("network"), nn.Module) else None
     if module is not None:
-        require_trainable(module)
+        require_trainable(module, flags)
         flags["network"] = OUTSIDE
     given, limits = checked_flags(flags)
     require_device(device)
-    require_type("overwrite", overwrite, bool, "True or False")
-    require_type("on_metrics", on_metrics, (Callable, type(None)), "a function")
     has_file = checkpoint is not None and not isinstance(checkpoint, TrainedNetwork)
     if limits.get("snapshots") and not has_file:
         raise ReversiError("snapshots are kept beside a checkpoint file; name one")
-    cores = allowed_cores(limits.get("threads"))
 
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(explaining_lack_of_memory())
-        stack.enter_context(torch_threads(1))
-        stack.enter_context(torch.enable_grad())
+    with training_conditions(), contextlib.ExitStack() as stack:
         ranks = stack.enter_context(contextlib.closing(Ranks()))
-        files = opened = None
-        if ranks.rank == 0:
+        ranks.join_outside()
+        if ranks.rank:
+            return follow(ranks, device, module)
+
+        files = None
+        with unchanged_on_failure(module):
             if has_file:
                 files = RunFiles(checked_path("checkpoint", checkpoint))
                 stack.callback(files.close)
-                opened = files.open_run(given, device, overwrite, init_checkpoint, module)
+                run = files.open_run(given, device, overwrite, init, module)
             else:
-                first = first_network(given, checkpoint, init_checkpoint, module)
-                opened = restored_run(first, device)
-            begin_run(opened, files, limits, cores, ranks.count)
-        run = ranks.share(opened, device, module)
+                run = restored_run(first_network(given, checkpoint, init, module), device)
+            begin_run(run, files, limits, module)
 
-        overlap = cores > 1 and run.network.device.type != "mps"  # two threads crash MPS
-        threads_each = max(1, min(cores // 2, MOST_THREADS))
-        workers = stack.enter_context(worker_threads(2 if overlap else 1, threads_each))
-        examiner = Examiner(run, limits.get("eval_every"), limits.get("eval_games"))
-        Trainer(run, ranks, files, examiner, on_metrics).train(workers)
+        cores = allowed_cores(limits.get("threads"))
+        if ranks.count > 1:
+            ranks.share(run, device)
+        elif (count := rank_count(run, limits.get("ranks"), cores, takes_all_cores)) > 1:
+            stack.enter_context(held_to_cores(cores if count > cores else None))
+            ranks.launch(run, count, device, module)
+        announce_run(run, ranks.count)
+
+        # Threads change the last bits of a sum, and a budget of games must give the same weights.
+        spare = cores // ranks.count // 2 if run.progress.budget_minutes else 1
+        with torch_threads(min(max(spare, 1), 4)):
+            examiner = Examiner(run, limits.get("eval_every"), limits.get("eval_games"))
+            Trainer(run, ranks, files, examiner, on_metrics).train()
     return network_of(run, files.identity if files else None)
 
 
-def require_trainable(module: nn.Module) -> None:
+def rank_count(run: Run, asked: int | None, cores: int, takes_all_cores: bool) -> int:
+    is_worth_it = (run.progress.budget_minutes or 0) >= 1 and run.network.device.type == "cpu"
+    count = asked or (min(cores, MOST_RANKS) if takes_all_cores and is_worth_it else 1)
+    fitting = int(min(count, max(1, free_memory() / RANK_BYTES)))
+    if fitting < count:
+        notice(f"There is memory for only {counted(fitting, 'rank')}, not for {count}.")
+    return fitting
+
+
+def follow(ranks: Ranks, device: str, module: nn.Module | None) -> TrainedNetwork:
+    """The part of every rank but the first."""
+    run = ranks.share(None, device, module)
+    Trainer(run, ranks, None, Examiner(run, None, None)).train()
+    return network_of(run)
+
+
+def help_to_train() -> None:
+    """The life of a process that `Ranks.launch` has started. It ends with its standard input."""
+    sys.path[:], job = pickle.load(sys.stdin.buffer)
+    folder, rank, count, device, module = pickle.loads(job.read_bytes())
+    print("ready", file=sys.stderr, flush=True)
+    sys.stdin.readline()
+
+    def end_with_rank_0() -> None:
+        sys.stdin.read()
+        shutil.rmtree(folder, ignore_errors=True)
+        os._exit(1)
+
+    threading.Thread(target=end_with_rank_0, daemon=True).start()
+    with training_conditions(), contextlib.redirect_stdout(None):  # nobody reads a module's prints
+        ranks = Ranks()
+        ranks.join_here(folder, rank, count)
+        follow(ranks, device, module)
+
+
+def require_trainable(module: nn.Module, flags: Mapping[str, Any]) -> None:
+    if flags.get("shaping"):
+        raise ReversiError("a module takes no shaping, since alone it would lack the potential")
     if not any(weights.requires_grad for weights in module.parameters()):
         raise ReversiError("the module needs a parameter that is not frozen")
     if not all(isinstance(value, Tensor) for value in module.state_dict().values()):
@@ -5732,32 +6000,45 @@ def first_network(
 
 
 def begin_run(
-    run: Run, files: RunFiles | None, limits: Mapping[str, Any], cores: int, ranks: int
+    run: Run, files: RunFiles | None, limits: Mapping[str, Any], module: nn.Module | None
 ) -> None:
-    progress, settings = run.progress, run.settings
+    if module is not None:  # a fault that shows only in training mode must show before any save
+        with seeded_torch(0, run.network.device):
+            copy.deepcopy(run.network)(Positions.start(run.network.rules, 5))
+
+    progress = run.progress
     budget = begin_budget(progress, limits.get("minutes"), limits.get("episodes"))
     if limits.get("snapshots", progress.snapshots) != progress.snapshots:
         progress.snapshots = limits["snapshots"]
         progress.snapshots_kept = int(progress.snapshots * progress.fraction())
+    if files:
+        files.begin(run)
     notice(f"{budget}, saving to {files.checkpoint}." if files else f"{budget}.")
 
+
+def announce_run(run: Run, ranks: int) -> None:
+    settings = run.settings
     built_in = f"{settings.network} trunk of width {settings.width}"
-    games = f"{counted(settings.batch_size, 'game')} at once"
-    machine = counted(min(cores, 2 * MOST_THREADS), "core")
-    machine += f" x {ranks} ranks" if ranks > 1 else ""
     trunk = "your module" if settings.network == OUTSIDE else built_in
+    games = f"up to {counted(settings.batch_size, 'game')} at once"
     about = board_name(settings.board_size), settings.algo, trunk, games
-    notice(f"{', '.join(about)}, on {machine} ({run.network.device}).")
+    notice(f"{', '.join(about)}, on {counted(ranks, 'rank')} ({run.network.device}).")
 
 
 @contextlib.contextmanager
-def explaining_lack_of_memory() -> Iterator[None]:
+def training_conditions() -> Iterator[None]:
+    """Gradients are on and denormal numbers off, whatever the caller has set."""
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)  # fading optimiser moments would slow a CPU tenfold
     try:
-        yield
+        with torch_threads(1), plain_torch():
+            yield
     except Exception as error:
         if not is_out_of_memory(error):
             raise
         raise RunError("out of memory; lower --batch-size, --width or --depth") from None
+    finally:
+        torch.set_flush_denormal(was_flushing)
 
 
 def load_network(
@@ -5771,7 +6052,7 @@ def load_network(
     If `train` was given a module, give one of the same kind as `network`. It takes the weights.
     """
     if isinstance(checkpoint, TrainedNetwork) and network is not None:
-        checkpoint = checkpoint_from(checkpoint_bytes(checkpoint), network, checkpoint)
+        checkpoint = checkpoint_from(io.BytesIO(checkpoint_bytes(checkpoint)), network, checkpoint)
     networks = NetworkChoice(checkpoint, module=network)
     return networks.get(networks.size(board_size))
 
@@ -6994,7 +7275,8 @@ class TableClient:
         for _ in range(2):
             try:
                 self.connection.request(method, f"{self.prefix}{route}?{query}")
-                return self.connection.getresponse().read(2**16).decode(errors="replace")
+                with self.connection.getresponse() as response:  # its finaliser would drop a Ctrl-C
+                    return response.read(2**16).decode(errors="replace")
             except (OSError, ValueError, http.client.HTTPException):
                 self.connection.close()
         raise RunError(f"the server at {self.url} is not there or went away; start 'serve'")
@@ -7713,7 +7995,11 @@ class Curve(NamedTuple):
 
 
 def curve_point(line: Mapping[str, Any]) -> dict[str, Any]:
-    point = {key: float(line[key]) for key in ("episodes", "seconds", *PANELS) if key in line}
+    point = {
+        key: float(line[key])
+        for key in ("episodes", "seconds", *PANELS)
+        if line.get(key) is not None
+    }
     for key, interval in ("score", line["score_ci"]), ("mean_margin", line.get("margin_ci")):
         if key in point:
             point[f"{key} low"], point[f"{key} high"] = map(float, interval or [point[key]] * 2)
@@ -7832,8 +8118,10 @@ def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
         axes.set_yscale("asinh", linear_width=0.01)
         axes.autoscale()
         bottom, top = np.arcsinh(np.divide(axes.get_ylim(), 0.01))
-        ticks = 0.01 * np.sinh(np.linspace(bottom, top, 7)[1:-1])
-        axes.set_yticks(ticks, [f"{tick:.3g}" for tick in ticks.round(9)])  # evenly spaced
+        ticks = 0.01 * np.sinh(np.linspace(bottom, top, 7)[1:-1])  # evenly spaced
+        units = 10 ** np.floor(np.log10(np.gradient(ticks)))  # the digit in which neighbours differ
+        ticks = np.unique((ticks / units).round() * units + 0.0)  # and no -0
+        axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
 def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
@@ -8195,7 +8483,7 @@ def train_flags(parser: Parser) -> None:
         *itertools.starmap(number_flag, RUN_OPTIONS.items()),
         file_flag("--checkpoint", "the run's file (default: checkpoints/reversi_NxN.pt)"),
         file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
-        switch_flag("--overwrite", "start afresh, replacing the checkpoint"),
+        switch_flag("--overwrite", "start afresh; the earlier run is kept as NAME.old"),
         word_flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
         word_flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS)),
         *(setting_flag(name, {"": option}) for name, option in COMMON_OPTIONS.items()),
@@ -8210,20 +8498,12 @@ def train_command(args: Arguments) -> None:
     example: train --board-size 6 --minutes 1
     The conv trunk, large boards and some rules lower the defaults of --width and --batch-size.
     """
-    cores = allowed_cores(args.threads)
-    can_launch = "RANK" not in os.environ and sys.platform != "win32"  # there torchrun fails
-    if cores >= 2 * MOST_THREADS and can_launch and args.device in ("auto", "cpu"):
-        notice(f"One process leaves most of these {cores} cores idle. To use them all:")
-        notice(
-            "  " + shell_words("torchrun", "--nproc-per-node", cores // 2, __file__, *args.words)
-        )
-
     path = Path(args.checkpoint or default_checkpoint(args.board_size or BOARD_SIZE.default))
-    names = ("init_checkpoint", "overwrite", "device", *RUN_OPTIONS, *setting_names())
     metrics: list[Metrics] = []
-    flags = {name: getattr(args, name) for name in names}
-    trained = train(checkpoint=path, on_metrics=metrics.append, **flags)
-    if os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ:
+    flags = {name: getattr(args, name) for name in (*RUN_OPTIONS, *setting_names())}
+    start = path, args.init_checkpoint, args.overwrite
+    trained = train_run(*start, args.device, metrics.append, flags, takes_all_cores=True)
+    if trained.run:  # under torchrun, only rank 0 has written files
         report_training(trained, metrics, path)
 
 
@@ -8242,7 +8522,8 @@ def play_matches(matches: Sequence[Match], games: int, conclude: Callable[[], ob
     try:
         with progress_bar(total, "game", bar_format=shape, smoothing=0) as bar:
             for match in matches:
-                match.play(games, bar.update)
+                with contextlib.closing(match.moves(games)) as moves:
+                    list(map(bar.update, moves))
     finally:
         if results := [match.result() for match in matches if match.games]:
             conclude()  # first, since there may be no terminal left for the notices
@@ -8646,24 +8927,24 @@ def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
     path = Path(args.checkpoint or f"checkpoints/bot_{args.color}_{board_name(size)}.pt")
     given: dict[str, Any] = {"algo": args.algo} if args.algo else {}
     if path.exists():  # before anything beside it is touched
-        NetworkChoice(path).get(size)
+        load_network(path, size)
     else:  # the seed keeps two new bots from being twins
         given |= {"board_size": size, "seed": COLORS.index(args.color)}
     require_device(args.device)
 
     with contextlib.closing(RunFiles(path)) as files:
-        run = files.open_run(given, args.device, overwrite=False)
-        with contextlib.closing(GameLearner(run, files, args.color)) as learner:
-            try:
-                seen = counted(run.progress.episodes, "game")
-                notice(f"Learning in {path}, which has seen {seen}.")
-                yield learner
-            finally:
-                if learner.is_whole:
-                    with stop_requests():
-                        files.save(run)
-                    with contextlib.suppress(OSError):  # a closed terminal may be the cause
-                        notice(f"Saved {path} after {counted(run.progress.episodes, 'game')}.")
+        run = files.open_run(given, args.device)
+        files.begin(run, is_bot=True)
+        learner = GameLearner(run, files, args.color)
+        try:
+            notice(f"Learning in {path}, which has seen {counted(run.progress.episodes, 'game')}.")
+            yield learner
+        finally:
+            if learner.is_whole:
+                with stop_requests():
+                    files.save(run)
+                with contextlib.suppress(OSError):  # a closed terminal may be the cause
+                    notice(f"Saved {path} after {counted(run.progress.episodes, 'game')}.")
 
 
 COMMANDS: dict[str, tuple[Callable[[Parser], None], Command]] = {
@@ -8701,7 +8982,7 @@ def parsed(argv: Sequence[str]) -> Arguments:
         summary, _, example = (command.__doc__ or "").partition("\n\n")
         example = textwrap.dedent(example).replace("example:", f"example: {program()}")
         subparser = commands.add_parser(name, help=summary, description=summary, epilog=example)
-        subparser.set_defaults(command=command, parser=subparser, words=argv)
+        subparser.set_defaults(command=command, parser=subparser)
         add_flags(subparser)
 
     if not argv:
@@ -8730,6 +9011,9 @@ CLOSED_OUTPUT = errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.
 def run_command(argv: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     try:
+        if argv == [HELPER]:
+            help_to_train()
+            return 0
         args = parsed(argv)
         with torch_threads(1):
             args.command(args)
@@ -8752,14 +9036,17 @@ def main() -> NoReturn:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # whatever the terminal's encoding
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which `os._exit` would leak
     for kind in stop_signals():
         if kind.name != "SIGHUP" or signal.getsignal(kind) is not signal.SIG_IGN:  # by nohup
-            signal.signal(kind, signal.default_int_handler)
+            signal.signal(kind, interrupt)
 
     try:
         status = run_command(sys.argv[1:])
     except SystemExit:  # after --help or --version
         status = 0
+    except KeyboardInterrupt:  # while an error was being reported
+        status = 130
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     # Leave without the interpreter's clean-up, which aborts if a thread is still inside torch and
