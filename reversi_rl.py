@@ -23,9 +23,9 @@ The script has three parts, and you can stop after any. A section uses only sect
 2. Using it
     Messages and files, Machine, Board, Outside modules, Settings, Checkpoints, Finding a network,
     Warm starts, Runs, Run files, Ranks, Alpha-beta, Agents, Network agents, GTP client,
-    Agent factory, Matches, Ratings, Review, Study, Supervision, Python interface
+    Agent factory, Matches, Ratings, Review, Supervision, Python interface
 3. Front ends
-    Game records, Typed games, Game files, GTP engine, HTTP server, HTTP bot, Terminal, Window,
+    Typed games, Game files, Study, GTP engine, HTTP server, HTTP bot, Terminal, Window,
     Plots, Reports, Command line
 
 One convention for signs holds throughout: a position is (own, opp), the discs of the side to
@@ -37,7 +37,6 @@ The papers that comments name are listed in docs/learning.md.
 from __future__ import annotations
 
 import argparse
-import codecs
 import contextlib
 import copy
 import csv
@@ -115,6 +114,7 @@ __version__ = "0.2.0"
 
 Array: TypeAlias = npt.NDArray[Any]
 Rng: TypeAlias = np.random.Generator
+Found: TypeAlias = re.Match[str]
 
 
 class ReversiError(Exception):
@@ -506,11 +506,17 @@ def outcome_value(margins: Array, squares: int) -> Array:
     return np.asarray(0.2 * np.sign(margins) + 0.8 * np.tanh(2 * margins / squares), np.float32)
 
 
+SHARES = np.linspace(-1, 1, 129)  # of the board, as a margin
+SMOOTH_VALUES = 0.2 * np.tanh(8 * SHARES) + 0.8 * np.tanh(2 * SHARES)
+
+
 def value_in_discs(values: Array, squares: int) -> Array:
     """Roughly undoes `outcome_value`, with the step smoothed, since the result is uncertain."""
-    shares = np.linspace(-1, 1, 129)  # of the board
-    worth = 0.2 * np.tanh(8 * shares) + 0.8 * np.tanh(2 * shares)
-    return np.asarray(np.interp(values, worth, squares * shares), np.float32)
+    return np.asarray(np.interp(values, SMOOTH_VALUES, squares * SHARES), np.float32)
+
+
+def softmax(scores: Array, temperature: float = 1) -> Array:
+    return torch.softmax(torch.from_numpy(scores) / temperature, dim=-1).numpy()
 
 
 @contextlib.contextmanager
@@ -1080,23 +1086,25 @@ TRUNKS: dict[str, type[Network]] = {"pattern": PatternNetwork, "conv": ConvNetwo
 class Nodes:
     """The nodes of many search trees, as arrays [nodes]. A node's children lie side by side."""
 
-    own: Bits  # the position, known from the node's first visit on
+    own: Bits  # the position
     opp: Bits
     moves: Bits
-    square: Array  # the move into the node
-    sign: Array  # the `Step.sign` of that move
-    prior: Array  # the policy's probability for it
+    sign: Array  # the `Step.sign` of the move into the node
+    prior: Array  # the policy's probability for that move
     visits: Array
-    total: Array  # of the values that came through, for the player who moved into the node
+    total: Array  # of the values that came through, for who made that move
+    low: Array  # proven bounds on that player's final margin; equal in a finished game
+    high: Array
+    square: Array
+    parent: Array  # -1 for a root
     first_child: Array
     children: Array  # how many; 0 until the node is expanded
 
     @classmethod
     def blank(cls, rules: Rules, count: int) -> Nodes:
-        own, opp, moves = np.tile(rules.batch([0]), (3, count))
-        sign, prior, visits, total = np.zeros((4, count), np.float32)
-        square, first_child, children = np.zeros((3, count), np.int32)
-        return cls(own, opp, moves, square, sign, prior, visits, total, first_child, children)
+        boards = np.tile(rules.batch([0]), (3, count))
+        floats, integers = np.zeros((4, count), np.float32), np.zeros((6, count), np.int32)
+        return cls(*boards, *floats, *integers)
 
     def joined(self, other: Nodes) -> Nodes:
         columns = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -1106,80 +1114,47 @@ class Nodes:
 class Mcts:
     """Monte Carlo tree search with PUCT, as in AlphaZero, for many positions at once.
 
-    A simulation selects a path down a tree, expands the leaf at its end with the network, and
-    backs the leaf's value up along the path. Nodes 0 to n-1 are the roots.
+    A simulation selects a path down a tree by the actor's priors, expands the leaf at its end,
+    and backs the critic's value up along the path. Nodes 0 to n-1 are the roots.
     """
 
     FIRST_PLAY_PENALTY = 0.12  # an unvisited move counts as its parent's mean, less this
-    DETOUR = 0.08  # how far below the best score a simulation that has to queue will still go
+    SPREAD = 0.06  # of simulations that go together, a move this much worse gets e times fewer
 
-    def __init__(self, network: Network, roots: Positions, exploration: float = 0.7) -> None:
+    def __init__(self, network: Network, roots: Positions, exploration: float = 0.8) -> None:
         self.network = network
         self.exploration = exploration  # c_puct
         self.roots = np.arange(len(roots))
-        self.size = len(roots)
-        self.nodes = Nodes.blank(roots.rules, 2 * self.size)
-        self._store(self.roots, roots)
+        self.size = 0
+        self.nodes = Nodes.blank(roots.rules, 16 * len(roots))
 
-        values = self._add_priors(self.roots, roots)
-        self.nodes.total[self.roots] = values
-        self.nodes.visits[self.roots] = 1
-        self.nodes.sign[self.roots] = 1
+        ones = np.ones(len(roots), int)
+        self._add_nodes(Step(roots, ones, over=ones < 0, margin=ones), parents=-ones)
+        self.backup(self.roots, self.expand(self.roots))
 
     def simulate(self, counts: Array) -> None:
         """Run up to `counts[i]` simulations in tree i, with one call of the network for all."""
-        path, parents, leaves = self.select(counts)
-        arrived = leaves >= 0
-        values = np.zeros(len(leaves), np.float32)
-        values[arrived] = self.expand(parents[arrived], leaves[arrived])
-        self.backup(path, values, arrived.astype(np.float32))
+        leaves = self.select(counts)
+        self.backup(leaves, self.expand(leaves))
 
-    def select(self, counts: Array) -> tuple[list[tuple[Array, Array]], Array, Array]:
-        """Descend until each simulation meets a node with no children.
+    def select(self, counts: Array) -> Array:
+        """The leaves that the simulations reach. Those that meet in a leaf count as one."""
+        nodes, counts, leaves = self.roots[counts > 0], counts[counts > 0], []
+        while len(nodes):
+            children, scores = self.puct(nodes)
+            shares = self._shares(scores, counts)
+            nodes, counts = children[shares > 0], shares[shares > 0]
 
-        Returns the path, as the simulations and their nodes at each depth; then each simulation's
-        last parent, and its leaf, which is -1 if it gave up.
-        """
-        nodes = np.repeat(self.roots, counts)
-        simulations = np.arange(len(nodes))
-        places = simulations - np.repeat(np.cumsum(counts) - counts, counts)  # in the root's queue
-        parents, leaves = nodes.copy(), nodes.copy()
-        path = [(simulations, nodes)]
+            is_leaf = self.nodes.children.take(nodes) == 0
+            leaves.append(nodes[is_leaf])
+            nodes, counts = nodes[~is_leaf], counts[~is_leaf]
+        return np.concatenate(leaves)
 
-        while len(simulations):
-            parents[simulations] = nodes
-            nodes, places = self._best_children(nodes, places)
-            leaves[simulations] = np.where(places < 0, -1, nodes)
-            path.append((simulations, nodes))
-
-            deeper = (self.nodes.children.take(nodes) > 0) & (places >= 0)
-            simulations, nodes, places = simulations[deeper], nodes[deeper], places[deeper]
-        return path, parents, leaves
-
-    def expand(self, parents: Array, leaves: Array) -> Array:
-        """Play the move into each leaf and give it children. Returns the leaves' values."""
-        step = self.positions(parents).play(self.nodes.square[leaves])
-        self._store(leaves, step.after)
-        self.nodes.sign[leaves] = step.sign
-
-        values = self.network.final_values(step.margin)
-        if (open_games := ~step.over).any():
-            values[open_games] = self._add_priors(leaves[open_games], step.after[open_games])
-        return values
-
-    def backup(self, path: list[tuple[Array, Array]], values: Array, counts: Array) -> None:
-        """Add each simulation's value to the nodes on its path, turning it at every move."""
-        for simulations, nodes in reversed(path):
-            values[simulations] *= self.nodes.sign.take(nodes)
-            np.add.at(self.nodes.visits, nodes, counts[simulations])
-            np.add.at(self.nodes.total, nodes, values[simulations])
-
-    def _puct_terms(self, parents: Array) -> tuple[Array, Array, Array, Array]:
-        """PUCT is mean + bonus / (1 + visits). Each array is [n, most children]."""
+    def puct(self, parents: Array) -> tuple[Array, Array]:
+        """Children [n, most children] and their scores: the mean, plus a bonus for few visits."""
         nodes = self.nodes
         children, padding = self.children_of(parents)
-        visits = nodes.visits.take(children)
-        parent_visits = nodes.visits.take(parents)
+        visits, parent_visits = nodes.visits.take(children), nodes.visits.take(parents)
         parent_mean = nodes.sign.take(parents) * nodes.total.take(parents) / parent_visits
 
         unvisited = visits == 0
@@ -1187,57 +1162,61 @@ class Mcts:
         mean += unvisited * (parent_mean - self.FIRST_PLAY_PENALTY)[:, None]
         mean[padding] = -np.inf
         bonus = nodes.prior.take(children) * (self.exploration * np.sqrt(parent_visits))[:, None]
-        return children, visits, mean, bonus
+        return children, mean + bonus / (1 + visits)
 
-    def _best_children(self, parents: Array, places: Array) -> tuple[Array, Array]:
-        """The child for each simulation, and its place in the queue there; -1 if it gives up."""
-        if not places.any():
-            children, visits, mean, bonus = self._puct_terms(parents)
-            best = (mean + bonus / (1 + visits)).argmax(1)
-            return children[np.arange(len(parents)), best], places
+    def _shares(self, scores: Array, counts: Array) -> Array:
+        """One simulation takes the best score. Of several, some go to the moves close behind."""
+        best = np.arange(len(scores)), scores.argmax(1)
+        weights = np.exp((scores - scores[best][:, None]) / self.SPREAD)
+        shares = (weights * (counts / weights.sum(1))[:, None]).astype(int)
+        shares[best] += counts - shares.sum(1)
+        return np.asarray(shares)
 
-        # Simulations that meet at a node queue up, and those ahead count as virtual visits, a
-        # mild form of virtual loss. So the one in place k takes the k-th best of these scores.
-        parents, queues = np.unique(parents, return_inverse=True)
-        children, visits, mean, bonus = self._puct_terms(parents)
-        virtual = np.arange(1, places.max() + 2, dtype=np.float32)
-        scores = mean[..., None] + bonus[..., None] / (visits[..., None] + virtual)
-        scores[visits == 0, 1:] = -np.inf  # a new leaf is evaluated once
-        scores = scores.reshape(len(parents), -1)  # [parents, children * places]
-        picks = np.argsort(-scores, axis=1, kind="stable")[queues, places]
+    def expand(self, leaves: Array) -> Array:
+        """Give each leaf a child for every move. Returns its value, for the side to move there."""
+        values = self.nodes.sign[leaves] * self.network.final_values(self.nodes.low[leaves])
+        is_open = occupied(self.nodes.moves[leaves])
+        leaves, positions = leaves[is_open], self.positions(leaves[is_open])
+        logits, values[is_open] = self.network.predict(positions)
 
-        # Forcing a simulation onto a clearly worse move would drag the node's mean down.
-        worthwhile = scores[queues, picks] > scores.max(1)[queues] - self.DETOUR
-        slots, places = np.divmod(picks, len(virtual))
-        return children[queues, slots], np.where(worthwhile, places, -1)
-
-    def prior_powers(self, positions: Positions) -> Array:
-        """[n]: the policy is raised to this power to give the priors."""
-        return np.ones(len(positions))
-
-    def _add_priors(self, leaves: Array, positions: Positions) -> Array:
-        """Give leaves a child for each move, and return the network's values."""
-        logits, values = self.network.predict(positions)
         rows, squares = positions.move_list()
-        below_best = logits[rows, squares] - logits.max(1)[rows]
-        weights = np.exp(self.prior_powers(positions)[rows] * below_best)
-
-        new = self._add_children(leaves, np.bincount(rows))
+        counts = np.bincount(rows)
+        self.nodes.children[leaves] = counts
+        self.nodes.first_child[leaves] = self.size + np.cumsum(counts) - counts
+        new = self._add_nodes(positions[rows].play(squares), leaves[rows])
         self.nodes.square[new] = squares
-        self.nodes.prior[new] = weights / np.bincount(rows, weights)[rows]
+        self.nodes.prior[new] = self.priors(positions, logits)[rows, squares]
+        return np.asarray(values)
+
+    def priors(self, positions: Positions, logits: Array) -> Array:
+        return softmax(logits)
+
+    def backup(self, nodes: Array, values: Array) -> None:
+        """Add each value to the nodes from its leaf up to the root, turning it at every move."""
+        while len(nodes):
+            values = self.bounded(nodes, values * self.nodes.sign.take(nodes))
+            np.add.at(self.nodes.visits, nodes, np.float32(1))
+            np.add.at(self.nodes.total, nodes, values)
+            nodes = self.nodes.parent.take(nodes)
+            nodes, values = nodes[nodes >= 0], values[nodes >= 0]
+
+    def bounded(self, nodes: Array, values: Array) -> Array:
         return values
 
-    def _add_children(self, parents: Array, counts: Array) -> slice:
-        new = slice(self.size, self.size + int(counts.sum()))
-        while new.stop > len(self.nodes.own):
-            self.nodes = self.nodes.joined(Nodes.blank(self.network.rules, 1024 + new.stop // 2))
-        self.nodes.children[parents] = counts
-        self.nodes.first_child[parents] = self.size + np.cumsum(counts) - counts
-        self.size = new.stop
+    def _add_nodes(self, step: Step, parents: Array) -> slice:
+        new = slice(self.size, self.size + len(parents))
+        if new.stop > len(self.nodes.own):
+            self.nodes = self.nodes.joined(Nodes.blank(self.network.rules, 1024 + new.stop))
+        self.size, nodes, most = new.stop, self.nodes, self.network.rules.squares
+
+        nodes.own[new], nodes.opp[new] = step.after.own, step.after.opp
+        nodes.moves[new], nodes.sign[new], nodes.parent[new] = step.after.moves, step.sign, parents
+        nodes.low[new] = np.where(step.over, step.margin, -most)
+        nodes.high[new] = np.where(step.over, step.margin, most)
         return new
 
     def children_of(self, parents: Array) -> tuple[Array, Array]:
-        """Child nodes [n, most children], and which of them are only padding."""
+        """Child nodes [n, most children], and which of them only repeat the first as padding."""
         counts = self.nodes.children.take(parents)[:, None]
         slots = np.arange(counts.max())
         padding = slots >= counts
@@ -1246,11 +1225,6 @@ class Mcts:
     def positions(self, nodes: Array) -> Positions:
         own, opp, moves = self.nodes.own[nodes], self.nodes.opp[nodes], self.nodes.moves[nodes]
         return Positions(self.network.rules, own, opp, moves)
-
-    def _store(self, nodes: Array, positions: Positions) -> None:
-        self.nodes.own[nodes] = positions.own
-        self.nodes.opp[nodes] = positions.opp
-        self.nodes.moves[nodes] = positions.moves
 
 
 class Wave(NamedTuple):
@@ -1275,13 +1249,13 @@ class BestFirst:
     PLY_COST = 0.02
     GROWTH = 0.25  # a step expands this share of what was expanded before
     FEWEST, MOST = 24, 32_768  # leaves in a step, over all trees
+    MOST_NODES = 1_500_000  # about 250 MB
 
     def __init__(self, network: Network, roots: Positions) -> None:
         self.network = network
         self.roots = np.arange(len(roots))
         self.waves: list[Wave] = []
         self.expansions = np.zeros(len(roots), int)  # in each tree
-        self.seconds_a_leaf = 1e-9  # until a wave has been timed
 
         # Arrays [nodes]
         self.positions = roots
@@ -1360,49 +1334,24 @@ class BestFirst:
             negamax = self.sign[parents] * self.best[parents]
             self.value[parents] = negamax + (self.guess[parents] - negamax) / (1 + votes[parents])
 
-    def grow(self, expansions: int, most_nodes: int, deadline: float = math.inf) -> None:
+    def grow(self, expansions: int, deadline: float = math.inf) -> None:
         """Search until each tree has that many expansions, or memory or time runs out."""
-        while len(self.value) < most_nodes:
+        in_time: float = self.FEWEST  # leaves that fit before the deadline, once a wave is timed
+        while len(self.value) < self.MOST_NODES and in_time >= self.FEWEST:
             began = time.monotonic()
-            in_time = 0.8 * (deadline - began) / self.seconds_a_leaf
             wanted = min(self.GROWTH * self.expansions.sum(), self.MOST, in_time)
             each = math.ceil(max(wanted, self.FEWEST) / len(self.roots))
             each = min(each, math.ceil(expansions / 4))  # a small search must still go deep
             leaves = self.select(np.minimum(each, expansions - self.expansions))
-            if not len(leaves) or in_time < self.FEWEST:
+            if not len(leaves):
                 return
 
             self.expand(leaves)
             self.backup()
-            self.seconds_a_leaf = 1e-9 + (time.monotonic() - began) / len(leaves)
-
-    def best_children(self) -> Array:
-        """[nodes]: each one's child with the highest value, or 0 if it has none."""
-        is_best = self.value == self.best[self.parent]
-        candidates = np.flatnonzero(is_best[len(self.roots) :]) + len(self.roots)
-        best_child = np.zeros(len(self.value), int)
-        best_child[self.parent[candidates]] = candidates
-        return best_child
-
-    def lines(self, first_moves: Array) -> Iterator[tuple[list[int], float]]:
-        """For children of the roots: the best squares from each one on, and the mover's margin."""
-        best_child = self.best_children()
-        for first in first_moves:
-            path = [first]
-            while best_child[path[-1]]:
-                path.append(best_child[path[-1]])
-
-            discs = self.value[first]
-            if not self.is_leaf[path[-1]]:  # the line ends the game, so its margin can be counted
-                own, opp = self.positions.own[path], self.positions.opp[path]
-                discs = self.sign[path].prod() * self.network.rules.margin(own, opp)[-1]
-            yield self.square[path].tolist(), float(discs)
-
-    def main_lines(self) -> Iterator[tuple[list[int], float, bool]]:
-        """For each root: the line of its best move, the margin, and whether that is exact."""
-        open_leaves = np.bincount(self.root[self.is_leaf], minlength=len(self.roots))
-        for root, (line, discs) in enumerate(self.lines(self.best_children()[self.roots])):
-            yield line, discs, not open_leaves[root]
+            ended = time.monotonic()
+            in_time = (
+                0.8 * (deadline - ended) / (ended - began + 1e-9) * max(len(leaves), self.FEWEST)
+            )
 
 
 # ==================================================================================================
@@ -1491,10 +1440,6 @@ def rows_of(samples: Samples, rows: Array | slice) -> Samples:
     return {name: column[rows] for name, column in samples.items()}
 
 
-def softmax(scores: Array, temperature: float = 1) -> Array:
-    return torch.softmax(torch.from_numpy(scores) / temperature, dim=-1).numpy()
-
-
 def sample_squares(weights: Array, rng: Rng) -> Array:
     """One square for each row of `weights` [n, squares], with chances in their proportion."""
     running = torch.from_numpy(weights).cumsum(1).numpy()
@@ -1563,7 +1508,7 @@ class Settings:
     """All that decides how a run learns. Checkpoints and metrics record it."""
 
     algo: str  # a name in LEARNERS
-    network: str  # a name in TRUNKS, unless it is the user's own module
+    trunk: str  # a name in TRUNKS, unless it is the user's own module
     board_size: int
     seed: int
     shaping: float
@@ -2135,7 +2080,7 @@ def checked_number(name: str, value: Any, option: Option) -> Any:
 
 
 def checked_path(name: str, value: Any) -> Path:
-    require_type(name, value, str | bytes | os.PathLike, "a file's path")
+    require_type(name, value, str | os.PathLike, "a file's path")
     if "\0" in (text := os.fsdecode(value)) or not text:
         raise ReversiError(f"{name} must be a file's path, not {quoted(text)}")
     return Path(text)
@@ -2232,8 +2177,8 @@ def set_aside(path: Path, suffix: str = "") -> Path:
     return kept
 
 
-def write_keeping_old(path: Path, data: bytes) -> None:
-    differs = path.exists() and path.read_bytes() not in (b"", data)
+def write_keeping_old(path: Path, data: bytes, dispensable: bytes = b"") -> None:
+    differs = path.exists() and path.read_bytes() not in (b"", data, dispensable)
     kept = Path(f"{path}{old_suffix(path)}") if differs else None
     write_atomically(path, data, keep_as=kept)
     if kept:
@@ -2248,10 +2193,12 @@ def read_line(limit: int) -> str | None:
     return line or None
 
 
-def piped_process(command: Sequence[str]) -> Any:
+def piped_process(command: Sequence[str], stderr: IO[bytes] | int = subprocess.PIPE) -> Any:
     """A child in a session of its own: the terminal's Ctrl-C is for us, and we end the child."""
-    pipes: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, bufsize=0, start_new_session=True, **pipes)
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        command, bufsize=0, stdin=pipe, stdout=pipe, stderr=stderr, start_new_session=True
+    )
 
 
 # ==================================================================================================
@@ -2478,6 +2425,8 @@ class Board:
         self.plies: list[int] = []  # squares and passes
         self.players = ("", "")  # Black and White
         self.occasion = ("", "")  # the event and the date
+        self.resigned = ""  # the colour that gave up here
+        self.imposed = 0  # opening moves that nobody chose
         self._past: list[tuple[int, int]] = []  # the latest positions; rebuilt when it runs out
 
     @classmethod
@@ -2486,6 +2435,7 @@ class Board:
         require_type("a transcript", text, str, "text")
         board = cls(size)
         board.replay(text)
+        board.compact()
         return board
 
     @classmethod
@@ -2724,6 +2674,7 @@ class Board:
         self.position = position
         self.moves = self.rules.moves(*position)
         self.black_to_move = not self.black_to_move
+        self.resigned = ""
 
     def _objection(self, square: int) -> str:
         name, side = self.name_of(square), self.turn.title()
@@ -2763,16 +2714,25 @@ def other_color(color: str) -> str:
 
 
 def margin_for(color: str, board: Board) -> int:
+    """As clubs score it: whoever resigns loses by all the squares."""
+    if board.resigned:
+        return board.rules.squares * (-1 if color == board.resigned else 1)
     return board.margin() if color == "black" else -board.margin()
+
+
+def has_ended(board: Board) -> bool:
+    return bool(board.resigned) or board.is_over()
 
 
 def club_score(board: Board) -> tuple[int, int]:
     """Black's and White's score in a finished game, the empty squares going to the winner."""
-    squares, margin = board.rules.squares, board.margin()
+    squares, margin = board.rules.squares, margin_for("black", board)
     return (squares + margin) // 2, (squares - margin) // 2
 
 
 def result_text(board: Board) -> str:
+    if board.resigned:
+        return f"{board.resigned.title()} resigns. {other_color(board.resigned).title()} wins"
     black, white = board.count()
     if black == white:
         return f"Draw, {black}-{white}"
@@ -2784,8 +2744,10 @@ def result_text(board: Board) -> str:
 
 
 def margin_text(board: Board) -> str:
-    margin = board.margin()
-    return f"{'B' if margin > 0 else 'W'}+{abs(margin)}" if margin else "0"  # as in SGF and GTP
+    """As in SGF and GTP."""
+    margin = margin_for("black", board)
+    winner = "B" if margin > 0 else "W"
+    return f"{winner}+{'R' if board.resigned else abs(margin)}" if margin else "0"
 
 
 def side_to_move(board: Board) -> str:
@@ -2801,21 +2763,15 @@ def play_and_announce(board: Board, square: int) -> str:
     return news
 
 
-def name_players(board: Board, black: str, white: str) -> None:
-    board.players, board.occasion = (black, white), ("", time.strftime("%Y.%m.%d"))
+def name_players(board: Board, black: str, white: str, event: str = "") -> None:
+    board.players, board.occasion = (black, white), (event, time.strftime("%Y.%m.%d"))
 
 
 def typed_text(board: Board) -> str:
     """The moves, after the start position unless that is the usual one on 8x8."""
     origin = board.origin()
     start = "" if origin == Board() and board.plies else origin.to_string()
-    return f"{start} {board.transcript()}".strip() + "\n"
-
-
-def transcript_line(board: Board) -> str:
-    if board.origin() != Board(board.size):
-        return f"Transcript: {typed_text(board).strip()}"
-    return f"Transcript: {board.transcript() or '(no moves)'}"
+    return f"{start} {board.transcript()}".strip()
 
 
 def with_passes(board: Board, squares: Iterable[int]) -> list[str]:
@@ -2983,9 +2939,9 @@ def setting_names() -> list[str]:
 
 def settings_from(values: Mapping[str, Any]) -> Settings:
     """Checked settings from the names that flags and files use. What is missing is the default."""
-    algo, network = values.get("algo", DEFAULT_ALGO), values.get("network", DEFAULT_TRUNK)
+    algo, trunk = values.get("algo", DEFAULT_ALGO), values.get("network", DEFAULT_TRUNK)
     trunks = [*TRUNKS, OUTSIDE]
-    for flag, value, choices in ("--algo", algo, LEARNERS), ("--network", network, trunks):
+    for flag, value, choices in ("--algo", algo, LEARNERS), ("--network", trunk, trunks):
         if value not in list(choices):
             raise ReversiError(f"{flag} must be one of {', '.join(choices)}, not {quoted(value)}")
 
@@ -2997,7 +2953,7 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
 
     return Settings(
         algo=algo,
-        network=network,
+        trunk=trunk,
         **checked(COMMON_OPTIONS),
         **{name: int(values.get(name, default)) for name, default in RECORDED.items()},
         options=checked(LEARNERS[algo].OPTIONS),
@@ -3007,15 +2963,15 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
 def settings_by_name(settings: Settings) -> dict[str, Any]:
     """The reverse of `settings_from`."""
     values = asdict(settings)
-    options = values.pop("options")
-    return {**values, **options}
+    options, trunk = values.pop("options"), values.pop("trunk")
+    return {**values, "network": trunk, **options}
 
 
 def fresh_settings(given: Mapping[str, Any]) -> Settings:
     """The given values, and for the rest defaults that suit the rule, the trunk and the board."""
     asked = settings_from(given)
     suited = {"batch_size": LEARNERS[asked.algo].BATCH_SIZE}
-    if asked.network != DEFAULT_TRUNK:  # dense layers over every square cost far more
+    if asked.trunk != DEFAULT_TRUNK:  # dense layers over every square cost far more
         suited = {"width": 32, "batch_size": 64 if asked.board_size <= 10 else 16}
     elif asked.board_size > 8:
         suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
@@ -3039,9 +2995,9 @@ def continued_settings(settings: Settings, given: Mapping[str, Any]) -> Settings
 
 
 def new_network(settings: Settings, module: nn.Module | None = None) -> Network:
-    if module is not None and settings.network != OUTSIDE:
-        raise ReversiError(f"it has the {settings.network} trunk, and so takes no network=")
-    if module is None and settings.network == OUTSIDE:
+    if module is not None and settings.trunk != OUTSIDE:
+        raise ReversiError(f"it has the {settings.trunk} trunk, and so takes no network=")
+    if module is None and settings.trunk == OUTSIDE:
         way_in = "open it in Python with load_network(..., network=...)"
         raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
 
@@ -3049,7 +3005,7 @@ def new_network(settings: Settings, module: nn.Module | None = None) -> Network:
     with plain_torch(), seeded_torch(settings.seed, cpu := torch.device("cpu")):
         if module is None:
             with cpu:
-                network = TRUNKS[settings.network](rules_for(size), *shape)
+                network = TRUNKS[settings.trunk](rules_for(size), *shape)
         else:
             network = adapted(module, size)
     network.shaping = settings.shaping
@@ -3065,33 +3021,44 @@ CHECKPOINT_FORMAT = 4
 MOST_INFLATION = 2**30  # bytes that a checkpoint may hold beyond its size on disk
 
 
+def shipped_checkpoint(size: int) -> Path:
+    installed = Path(__file__).resolve().with_name("reversi_rl_networks")
+    folder = installed if installed.is_dir() else installed.with_name("checkpoints")
+    return folder / f"pretrained_{board_name(size)}.pt"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class TrainedNetwork:
     """What a checkpoint holds, and what `train` and `load_network` return."""
 
     settings: Settings
-    model: Network
+    network: Network
     episodes: int = 0  # games trained on; 0 if a file does not say
     seconds: float = 0.0
     training: dict[str, Any] | None = None  # what a run needs to go on; None for weights alone
     run: str | None = None  # the identity of the run that wrote it, if it says
+    path: Path | None = None  # where `network_for` found it
 
     @property
     def size(self) -> int:
         return self.settings.board_size
 
+    @property
+    def is_shipped(self) -> bool:
+        return self.path is not None and self.path.resolve() == shipped_checkpoint(self.size)
+
     def predict(self, planes: Array | Tensor) -> tuple[Array, Array]:
         """From planes [n, 3, size, size], the policy [n, squares] and values [n] for the mover."""
-        positions = positions_in(planes, self.model.rules)
+        positions = positions_in(planes, self.network.rules)
         sign = np.where(occupied(positions.moves), 1, -1)  # with no move, the other side is rated
         own, opp = positions.own, positions.opp
         own[sign < 0], opp[sign < 0] = opp[sign < 0], own[sign < 0]
-        rated = Positions(self.model.rules, own, opp)
+        rated = Positions(self.network.rules, own, opp)
         over = ~occupied(rated.moves)
 
         with torch_threads(1):
-            logits, values = self.model.predict(rated)
-        values[over] = self.model.final_values(rated.rules.margin(own[over], opp[over]))
+            logits, values = self.network.predict(rated)
+        values[over] = self.network.final_values(rated.rules.margin(own[over], opp[over]))
         return softmax(logits) * positions.legal(), (sign * values).clip(-1, 1).astype(np.float32)
 
     def policy(self, board: Board) -> dict[str, float]:
@@ -3137,8 +3104,8 @@ def has_finite_weights(network: Network) -> bool:
 
 def checkpoint_bytes(trained: TrainedNetwork, weights: Mapping[str, Tensor] | None = None) -> bytes:
     """Only tensors, numbers, strings, lists and dicts, so that loading runs no code."""
-    weights = weights or trained.model.state_dict()
-    if not has_finite_weights(trained.model):
+    weights = weights or trained.network.state_dict()
+    if not has_finite_weights(trained.network):
         raise diverged("the weights are no longer finite")
     content = {
         "product": "reversi_rl",
@@ -3157,8 +3124,8 @@ def checkpoint_bytes(trained: TrainedNetwork, weights: Mapping[str, Tensor] | No
 
 def small_checkpoint_bytes(trained: TrainedNetwork, levels: float = 16, effort: int = 1) -> bytes:
     """Weights alone, deflated. Tables are rounded to about a `levels`th of a typical entry."""
-    weights = trained.model.state_dict()
-    for name, table in trained.model.named_buffers() if tables_of(trained.model) else ():
+    weights = trained.network.state_dict()
+    for name, table in trained.network.named_buffers() if tables_of(trained.network) else ():
         typical = float(table.abs().sum() / table.count_nonzero().clamp(min=1))
         step = max(typical, 1e-4) / levels
         weights[name] = (table / step).round_().mul_(step).add_(0.0).half()  # leaves no -0
@@ -3304,12 +3271,6 @@ def default_checkpoint(size: int) -> Path:
     return Path("checkpoints") / f"reversi_{board_name(size)}.pt"
 
 
-def shipped_checkpoint(size: int) -> Path:
-    installed = Path(__file__).resolve().with_name("reversi_rl_networks")
-    folder = installed if installed.is_dir() else installed.with_name("checkpoints")
-    return folder / f"pretrained_{board_name(size)}.pt"
-
-
 def nearest_shipped_size(size: int) -> int:
     """Of two that are as near, the larger, which has met more kinds of square."""
     shipped = [other for other in BOARD_SIZES if shipped_checkpoint(other).exists()]
@@ -3320,82 +3281,82 @@ def means_shipped(source: Source | None) -> bool:
     return source == "shipped" and not os.path.isfile("shipped")
 
 
-def announce_network(label: str, path: Path, trained: TrainedNetwork) -> None:
+def announce_network(label: str, trained: TrainedNetwork | None) -> None:
     """Says how much it has trained, since a trial run plays by the same command as a good one."""
-    known = trained.episodes or trained.training is not None or path.parent.suffix == ".snapshots"
+    if trained is None:
+        return
+    known = trained.episodes or trained.run
     games = f"trained on {counted(trained.episodes, 'game')}" if known else "weights only"
     warm = " after a warm start" if trained.settings.warm_start else ""
-    notice(f"{label}: {path} ({board_name(trained.size)}, {games}{warm})")
+    notice(f"{label}: {trained.path} ({board_name(trained.size)}, {games}{warm})")
 
-    shipped = shipped_checkpoint(trained.size)
-    if known and shipped.exists() and shipped != path:
-        theirs = torch.load(shipped, map_location="meta", weights_only=True).get("episodes", 0)
-        if theirs > 20 * trained.episodes:
+    if known and not trained.is_shipped and (shipped := shipped_checkpoint(trained.size)).exists():
+        theirs = torch.load(shipped, map_location="meta", weights_only=True)["episodes"]
+        if theirs > 20 * (trained.episodes + trained.settings.warm_games):
             notice(f"The shipped one has seen {theirs:,} games; try --checkpoint shipped")
 
 
-class NetworkChoice:
-    """The network that the user named, or else the usual one. It is loaded once, when needed."""
+def candidates(named: Source | None, size: int, is_standard: bool = False) -> list[Source]:
+    """Which network plays: the first of these. This is the one place that decides it.
 
-    def __init__(
-        self,
-        source: Source | None,
-        device: str = "cpu",
-        label: str = "",
-        module: nn.Module | None = None,
-    ) -> None:
-        require_device(device)
-        self._only_shipped = means_shipped(source)
-        self.named = None if self._only_shipped else source  # which then sets the board size
-        self._device = device
-        self._label = label  # of the notice that names the network; with none, it keeps quiet
-        self._module = module  # takes the file's weights
-        self._load = functools.cache(self._loaded)
+    A level or a review must mean the same to everyone, and so `is_standard`: unless a network is
+    named for it, it takes the shipped one. Any other agent takes the user's own.
+    """
+    if named is not None and not means_shipped(named):
+        return [named]
+    own, shipped = [] if named else [default_checkpoint(size)], [shipped_checkpoint(size)]
+    return [path for path in (shipped + own if is_standard else own + shipped) if path.exists()]
 
-    def size(self, asked: int | None) -> int:
-        """The board size to play on: the one asked for, the named network's, or else 8."""
-        size = None if asked is None else checked_rules(asked).size
-        return (size or BOARD_SIZE.default) if self.named is None else self._of_size(size).size
 
-    def exists(self, size: int) -> bool:
-        return self.named is not None or bool(self._usual(size))
+def network_for(
+    named: Source | None,
+    size: int | None,
+    device: str = "auto",
+    is_standard: bool = False,
+    module: nn.Module | None = None,
+) -> TrainedNetwork:
+    """With no `size`, it is that of the named network, or else 8. `module` takes the weights."""
+    usual_size = size or BOARD_SIZE.default
+    if not (found := candidates(named, usual_size, is_standard)):
+        if named:
+            raise ReversiError(f"no network is shipped for {board_name(usual_size)}; train one")
+        command = "train" + (f" --board-size {size}" if usual_size != BOARD_SIZE.default else "")
+        way_out = f"run '{command}' first, or name a network"
+        raise ReversiError(f"there is no {default_checkpoint(usual_size)} yet; {way_out}")
 
-    def get(self, size: int, shipped_first: bool = False) -> TrainedNetwork:
-        if self.named is not None:
-            return self._of_size(size)
-        if paths := self._usual(size):
-            return self._of_size(size, paths[-1 if shipped_first else 0])
-        if self._only_shipped:
-            raise ReversiError(f"no network is shipped for {board_name(size)}; train one")
-        command = "train" if size == BOARD_SIZE.default else f"train --board-size {size}"
-        raise ReversiError(
-            f"there is no {default_checkpoint(size)} yet; "
-            f"run '{command}' first, or give --checkpoint"
-        )
+    if not isinstance(trained := found[0], TrainedNetwork):
+        path = checked_path("a checkpoint", trained)
+        load = loaded if module is None else loaded.__wrapped__
+        trained = load(path, file_version(path), device, module)
+    if size and size != trained.size:
+        sizes = f"{board_name(trained.size)}, not for {board_name(size)}"
+        raise ReversiError(f"{found[0]} is a network for {sizes}")
+    return trained
 
-    def _usual(self, size: int) -> list[Path]:
-        own = [] if self._only_shipped else [default_checkpoint(size)]
-        return [path for path in (*own, shipped_checkpoint(size)) if path.exists()]
 
-    def _of_size(self, size: int | None, usual: Path | None = None) -> TrainedNetwork:
-        source = usual or self.named
-        trained = (
-            source
-            if isinstance(source, TrainedNetwork)
-            else self._load(checked_path("a checkpoint", source))
-        )
-        if size and size != trained.size:
-            sizes = f"{board_name(trained.size)}, not for {board_name(size)}"
-            raise ReversiError(f"{source} is a network for {sizes}")
-        return trained
+def file_version(path: Path) -> object:
+    return os.path.isfile(path) and (
+        (found := path.stat()).st_ino,
+        found.st_ctime_ns,
+        found.st_size,
+    )
 
-    def _loaded(self, path: Path) -> TrainedNetwork:
-        trained = load_checkpoint(path, self._module)
-        if self._module is None:  # a module stays where its owner put it
-            placed(trained.model, self._device)
-        if self._label:
-            announce_network(self._label, path, trained)
-        return replace(trained, training=None)
+
+@functools.lru_cache(maxsize=2)
+def loaded(path: Path, version: object, device: str, module: nn.Module | None) -> TrainedNetwork:
+    """A command may want one file for an agent, its opponent, the levels and the hints."""
+    trained = load_checkpoint(path, module)
+    placed(trained.network, device)
+    return replace(trained, training=None, path=path)
+
+
+def size_for(named: Source | None, asked: int | None, device: str = "cpu") -> int:
+    """The board size to play on: the one asked for, the named network's, or else 8."""
+    require_device(device)
+    size = None if asked is None else checked_rules(asked).size
+    if named is None or means_shipped(named):
+        return size or BOARD_SIZE.default
+    return network_for(named, size, device).size
 
 
 # ==================================================================================================
@@ -3450,8 +3411,8 @@ def warm_start(
 
     network = new_network(settings, module)
     tables = dict(network.named_buffers()) if module is None else {}  # they are filled below
-    load_weights(network, source.model.state_dict() | tables)
-    for table, other in zip(tables_of(network), tables_of(source.model), strict=True):
+    load_weights(network, source.network.state_dict() | tables)
+    for table, other in zip(tables_of(network), tables_of(source.network), strict=True):
         copy_table(table, settings.board_size, other, source.size)
 
     notice(f"Warm start from {name} ({board_name(source.size)}).")
@@ -3555,12 +3516,12 @@ def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
         "games": without_arrays({"own": run.games.own, "opp": run.games.opp}, rules),
         "weights": dict(run.network.state_dict()) if playing else None,
     }
-    return replace(network_of(run), model=playing or run.network, training=training)
+    return replace(network_of(run), network=playing or run.network, training=training)
 
 
 def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
     """The reverse of `stored_run`. Other ranks get games of their own."""
-    network, training = placed(trained.model, device), trained.training
+    network, training = placed(trained.network, device), trained.training
     if training is None:
         return Run(trained.settings, network, Progress(trained.episodes, trained.seconds), rank)
     if training["weights"]:
@@ -3837,12 +3798,12 @@ class RunFiles:
             return None
         share = min(1.0, 3 * (progress.episodes - last.episodes) / (warm + progress.episodes))
         current = run.network.state_dict()
-        for name, weights in last.model.state_dict().items():
+        for name, weights in last.network.state_dict().items():
             now = current[name].to(weights.device)
             moves = weights.is_floating_point() and not weights.equal(now)  # not counts or masks
             weights.copy_(weights.lerp(now, share) if moves else now)
         self._found = replace(last, episodes=progress.episodes)
-        return last.model
+        return last.network
 
     def save_snapshot(self, run: Run) -> None:
         path = self.snapshots / f"{run.progress.episodes:09}.pt"
@@ -4130,7 +4091,7 @@ class Search:
             self.guessed = True
             return max(-WIN, min(WIN, self.evaluator(self.rules, own, opp, black))), 0
         if not self.shortcuts or depth == 1:
-            children = self._children(own, opp, moves, depth, 0)
+            children = self.children(own, opp, moves, depth, 0)
             return self._best_child(children, black, depth, alpha, beta)
 
         key = own, opp, black
@@ -4140,7 +4101,7 @@ class Search:
         if high <= alpha:
             return high, known
 
-        children = self._children(own, opp, moves, depth, known)
+        children = self.children(own, opp, moves, depth, known)
         value, move = self._best_child(children, black, depth, alpha, beta)
         if len(self.table) >= MAX_TABLE_ENTRIES:
             self.table.clear()
@@ -4176,7 +4137,7 @@ class Search:
             self.on_progress(self.nodes)
         return best, best_move
 
-    def _children(self, own: int, opp: int, moves: int, depth: int, known: int) -> Iterator[Child]:
+    def children(self, own: int, opp: int, moves: int, depth: int, known: int) -> Iterator[Child]:
         """The likeliest cut-offs first, starting with the move `known` from the table."""
         rules = self.rules
         if known:
@@ -4228,7 +4189,7 @@ class Search:
         return -self._finish(opp, own, empty, -beta, -alpha, passed=True)
 
 
-def solve_in_time(board: Board, seconds: float) -> Solution | None:
+def solve_in_time(search: Search, seconds: float) -> Solution | None:
     deadline = time.monotonic() + seconds
 
     def look_at_the_clock(nodes: int) -> None:
@@ -4236,7 +4197,7 @@ def solve_in_time(board: Board, seconds: float) -> Solution | None:
             raise TimeoutError
 
     with contextlib.suppress(TimeoutError):
-        return Search(board).run(look_at_the_clock)
+        return search.run(look_at_the_clock)
     return None
 
 
@@ -4354,12 +4315,26 @@ class DrawnSearch(Search):
 
 
 class Opinion(NamedTuple):
-    """An agent's move and, if it has one, its estimate of the final margin for the side to move."""
+    """What an agent thinks of a move, as far as it can say. Figures are for the side to move."""
 
     square: int
-    discs: float | None = None
+    discs: float | None = None  # the final margin to expect
     exact: bool = False
-    line: Sequence[int] = ()  # the squares that it expects, its own first, if it knows them
+    line: Sequence[int] = ()  # the squares that it expects, this one first
+    visits: int = 0
+    value: float | None = None  # from -1 to 1
+    rivals: Sequence[Opinion] = ()  # the other moves, best first
+    reason: str = ""  # why this one is played, should another have more visits
+
+
+class SearchRow(NamedTuple):
+    """A row of `Agent.search`."""
+
+    move: str
+    prior: float
+    visits: int
+    value: float | None
+    line: list[str]
 
 
 class Player(Protocol):
@@ -4372,10 +4347,12 @@ class Agent(ABC):
     """Has opinions on many boards at once. Subclasses never see a pass or a finished game."""
 
     name = "agent"
+    remark = ""  # the end of its name: what plays that its word does not say
     size: int | None = None  # the only board size it can play, if there is one
     side_by_side = 128  # how many games of a match it plays best at once
     trained: TrainedNetwork | None = None  # the network that it plays by
     threads = 1
+    most_seconds = math.inf  # for its next move, as a match's clock may demand
 
     @abstractmethod
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
@@ -4397,7 +4374,7 @@ class Agent(ABC):
             elif asked is board:
                 opinions.append(next(considered))
             else:
-                _, discs, exact, line = next(considered)
+                _, discs, exact, line, *_ = next(considered)
                 opinions.append(Opinion(PASS, None if discs is None else -discs, exact, line))
         return opinions
 
@@ -4408,13 +4385,17 @@ class Agent(ABC):
             raise ReversiError("the game is over, so there is no move to choose")
         return board.name_of(self.opinions([board])[0].square) if board.moves else "pass"
 
+    def search(self, board: Board) -> list[SearchRow]:
+        """What its search sees of each legal square. The first is the one that it plays."""
+        raise ReversiError(f"{self.name} has no search to show; try mcts, bestfirst or policy")
+
     def with_effort(self, factor: float) -> Agent:
         """This agent with about `factor` times the search; itself, if it does not search."""
         return self
 
     def counts_discs(self) -> bool:
         """A network that learned only who wins says who leads, but not by how much."""
-        return self.trained is None or self.trained.model.counts_margin
+        return self.trained is None or self.trained.network.counts_margin
 
     def estimate_text(self, opinion: Opinion, color: str) -> str:
         """Its estimate in words, where `color` is the side to move."""
@@ -4441,7 +4422,7 @@ class UserAgent(Agent):
             raise ReversiError("an agent needs a choose(board) method; load_agent makes one")
         self._player = player
         self.name = printable(str(getattr(player, "name", type(player).__name__)), 80)
-        self.threads = torch.get_num_threads()  # the user's model runs as the user set it up
+        self.threads = torch.get_num_threads()  # the user's code runs as the user set it up
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
         moves = [self._player.choose(board.copy()) for board in boards]
@@ -4473,8 +4454,11 @@ class AlphaBetaAgent(Agent):
         self.name = f"{'alphabeta' if prune else 'minimax'}:{depth}"
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        searches = (Search(board, self.depth, self._evaluator, self._prune) for board in boards)
-        return [Opinion(*search.run()) for search in searches]
+        return [Opinion(*self._solution(board)) for board in boards]
+
+    def _solution(self, board: Board) -> Solution:
+        search = Search(board, self.depth, self._evaluator, self._prune)
+        return solve_in_time(search, self.most_seconds) or Search(board, 1, self._evaluator).run()
 
     def with_effort(self, factor: float) -> Agent:
         agent = copy.copy(self)
@@ -4483,15 +4467,20 @@ class AlphaBetaAgent(Agent):
 
 
 class BatchMinimaxAgent(Agent):
-    """The moves of `minimax:DEPTH`, found for all games of a match at once."""
+    """The very moves of `minimax:DEPTH` or `alphabeta:DEPTH`, for all games of a match at once."""
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, depth: int, prune: bool = False) -> None:
         self._depth = depth
-        self.name = f"minimax:{depth}"
+        self._prune = prune
+        self.name = f"{'alphabeta' if prune else 'minimax'}:{depth}"
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        squares = minimax_scores(positions_of(boards), self._depth).argmax(1)
-        return list(map(Opinion, squares.tolist()))
+        scores = minimax_scores(positions_of(boards), self._depth)
+        for board, row in zip(boards, scores, strict=True) if self._prune else ():
+            tried = Search(board).children(*board.position, board.moves, self._depth, 0)
+            squares = [move.bit_length() - 1 for _, move, *_ in tried]
+            row[max(squares, key=row.__getitem__)] = math.inf  # of equals, the first that it tries
+        return list(map(Opinion, scores.argmax(1).tolist()))
 
 
 # ==================================================================================================
@@ -4499,7 +4488,54 @@ class BatchMinimaxAgent(Agent):
 # ==================================================================================================
 
 DEFAULT_SIMULATIONS, MAX_SIMULATIONS = 200, 200_000
-MAX_MCTS_NODES = 4_000_000  # about 250 MB; larger jobs are split, and a timed search stops here
+
+
+class Summary(NamedTuple):
+    """What a search has seen, as arrays [nodes]. Figures are for who moved into the node."""
+
+    parent: Array
+    square: Array
+    merit: Array  # among a node's children, the one with the most is the best
+    visits: Array
+    value: Array  # NaN where the search has not looked
+    discs: Array
+    exact: Array  # whether `discs` is proven, and no other move could be better
+
+    def opinions(self, roots: Array, reason: str) -> Iterator[Opinion]:
+        """For each root its best move, with the others as rivals."""
+        order = np.lexsort((-self.merit, self.parent))  # by parent, and the best first
+        starts = np.searchsorted(self.parent[order], np.arange(len(order) + 1))
+        best_child = order[starts[:-1].clip(max=len(order) - 1)]
+        goes_on = (starts[:-1] < starts[1:]) & ~np.isnan(self.value[best_child])
+
+        def opinion_of(node: int) -> Opinion:
+            line = [node]
+            while goes_on[line[-1]]:
+                line.append(best_child[line[-1]])
+            squares, value = self.square[line].tolist(), float(self.value[node])
+            estimate = float(self.discs[node]), bool(self.exact[node])
+            seen = int(self.visits[node]), None if math.isnan(value) else value
+            return Opinion(squares[0], *estimate, squares, *seen)
+
+        for root in roots:
+            best, *rivals = map(opinion_of, order[starts[root] : starts[root + 1]].tolist())
+            yield best._replace(rivals=rivals, reason="it is proven best" if best.exact else reason)
+
+
+class Tree(Protocol):
+    """A search for many positions at once."""
+
+    MOST_NODES: int
+    roots: Array
+
+    def __init__(self, network: Network, roots: Positions) -> None: ...
+
+    def grow(self, count: int, deadline: float) -> None: ...
+
+    def advance(self, own: int, opp: int) -> bool:
+        """If the one tree has expanded that position, make it the root."""
+
+    def summary(self) -> Summary: ...
 
 
 class NetworkAgent(Agent):
@@ -4507,12 +4543,24 @@ class NetworkAgent(Agent):
 
     def __init__(self, trained: TrainedNetwork) -> None:
         self.trained = trained
-        self.network = trained.model
         self.size = trained.size
 
-    def opinions_from(self, squares: Array, values: Array) -> list[Opinion]:
-        discs = value_in_discs(values, self.network.rules.squares)
-        return list(map(Opinion, squares.tolist(), discs.tolist()))
+    def search(self, board: Board) -> list[SearchRow]:
+        require_board(board, self.size, self.name)
+        return self.rows_for(board, self.opinions([board])[0]) if board.moves else []
+
+    def rows_for(self, board: Board, chosen: Opinion) -> list[SearchRow]:
+        """The search behind one of its opinions. Moves that it did not rate follow by prior."""
+        priors = self.trained.policy(board)
+        seen = {board.name_of(one.square): one for one in (chosen, *chosen.rivals)}
+        for move in sorted(priors, key=lambda move: -priors[move]):
+            seen.setdefault(move, Opinion(board.square_of(move)))
+        return [
+            SearchRow(
+                move, priors[move], one.visits, one.value, with_passes(board, one.line) or [move]
+            )
+            for move, one in seen.items()
+        ]
 
 
 class PolicyAgent(NetworkAgent):
@@ -4521,8 +4569,9 @@ class PolicyAgent(NetworkAgent):
     name = "policy"
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        logits, values = self.network.predict(positions_of(boards))
-        return self.opinions_from(logits.argmax(1), values)
+        logits, values = self.trained.network.predict(positions_of(boards))
+        discs = value_in_discs(values, logits.shape[1])
+        return list(map(Opinion, logits.argmax(1).tolist(), discs.tolist()))
 
     def with_effort(self, factor: float) -> Agent:
         return self if factor <= 1 else BestFirstAgent(self.trained, DEFAULT_SIMULATIONS)
@@ -4535,8 +4584,8 @@ class SearchingAgent(NetworkAgent):
     """
 
     WORD: ClassVar[str]
-    MOST_NODES: ClassVar[int]
-    _kept: Any = None
+    TREE: ClassVar[type[Tree]]
+    REASON: ClassVar[str]
 
     def __init__(
         self,
@@ -4549,35 +4598,43 @@ class SearchingAgent(NetworkAgent):
         self.count = MAX_SIMULATIONS if seconds else count
         self.seconds = seconds
         self.exact_empties = exact_empties
-        self.side_by_side = 1 if seconds else 64
-        self.name = f"{self.WORD} ({seconds:g} s a move)" if seconds else f"{self.WORD}:{count}"
-
-    @abstractmethod
-    def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]: ...
-
-    def tree_for(self, boards: Sequence[Board], kind: Callable[[Network, Positions], Any]) -> Any:
-        """On a clock, a move goes on from the last one's tree, if that looked ahead to here."""
-        keeps = self.seconds and len(boards) == 1
-        is_known = keeps and self._kept and self._kept.advance(*boards[0].position)
-        tree = self._kept if is_known else kind(self.network, positions_of(boards))
-        self._kept = tree if keeps else None
-        return tree
+        self.side_by_side = 1 if seconds else 128
+        self.remark = f" with the solver from {exact_empties}" if exact_empties else ""
+        effort = f" ({seconds:g} s a move)" if seconds else f":{count}"
+        self.name = self.WORD + effort + self.remark
+        self._kept: Tree | None = None
 
     def consider(self, boards: Sequence[Board]) -> list[Opinion]:
         """On a clock the solver gets half of the time, and then gives way to the search."""
-        seconds = self.seconds or math.inf
+        seconds = min(self.seconds or math.inf, self.most_seconds)
         deadline = time.monotonic() + seconds
-        solved = [
-            solve_in_time(board, seconds / 2) if board.empties() <= self.exact_empties else None
-            for board in boards
-        ]
-        rest = [board for board, solution in zip(boards, solved, strict=True) if not solution]
+        solved = [self._solved(board, seconds / 2) for board in boards]
+        rest = [board for board, opinion in zip(boards, solved, strict=True) if not opinion]
 
-        nodes_each = (self.count + 1) * self.network.rules.squares // 4
-        at_once = 1024 if self.seconds else min(1024, max(1, self.MOST_NODES // nodes_each))
+        nodes_each = (self.count + 1) * self.trained.size**2 // 4
+        at_once = 1024 if self.seconds else min(1024, max(1, self.TREE.MOST_NODES // nodes_each))
         parts = (rest[first : first + at_once] for first in range(0, len(rest), at_once))
-        searched = (opinion for part in parts for opinion in self.search(part, deadline))
-        return [Opinion(*solution) if solution else next(searched) for solution in solved]
+        searched = (opinion for part in parts for opinion in self._searched(part, deadline))
+        return [opinion or next(searched) for opinion in solved]
+
+    def _solved(self, board: Board, seconds: float) -> Opinion | None:
+        if board.empties() > self.exact_empties or not (opinion := solved_opinion(board, seconds)):
+            return None
+        value = float(self.trained.network.final_values(np.array(opinion.discs)))
+        return opinion._replace(value=value, reason="the solver found it best, with no search")
+
+    def _searched(self, boards: Sequence[Board], deadline: float) -> Iterator[Opinion]:
+        """On a clock, a move goes on from the last one's tree, if that looked ahead to here."""
+        keeps = self.seconds and len(boards) == 1
+        tree = self._kept
+        if not (keeps and tree and tree.advance(*boards[0].position)):
+            tree = self.TREE(self.trained.network, positions_of(boards))
+        self._kept = tree if keeps else None
+        tree.grow(self.count, deadline)
+        return self.judged(tree.summary()).opinions(tree.roots, self.REASON)
+
+    def judged(self, summary: Summary) -> Summary:
+        return summary
 
     def with_effort(self, factor: float) -> Agent:
         agent = copy.copy(self)
@@ -4586,9 +4643,14 @@ class SearchingAgent(NetworkAgent):
         return agent
 
 
+def solved_opinion(board: Board, seconds: float = math.inf) -> Opinion | None:
+    solution = solve_in_time(search := Search(board), seconds)
+    return solution and Opinion(*solution, search.main_line(solution))
+
+
 class PlayingBestFirst(BestFirst):
     def advance(self, own: int, opp: int) -> bool:
-        """If the one tree has expanded that position, make it the root and drop all else."""
+        """All that is not below the new root is dropped."""
         found = ~occupied((self.positions.own ^ own) | (self.positions.opp ^ opp)) & ~self.is_leaf
         if not found.any():
             return False
@@ -4608,17 +4670,30 @@ class PlayingBestFirst(BestFirst):
         self.backup()
         return True
 
+    def summary(self) -> Summary:
+        """Where a node's best line ends the game, its discs are that game's margin."""
+        rules = self.network.rules
+        visits, is_open = np.zeros(len(self.value), int), self.is_leaf.copy()
+        margins = np.where(
+            self.is_leaf, np.nan, rules.margin(self.positions.own, self.positions.opp)
+        )
+        margins *= self.sign
+        for parents, children, starts in reversed(self.waves):
+            visits[parents] = 1 + np.add.reduceat(visits[children], starts)
+            is_open[parents] = np.logical_or.reduceat(is_open[children], starts)
+            is_best = self.value[children] == self.best[self.parent[children]]
+            of_best = np.maximum.reduceat(np.where(is_best, margins[children], -np.inf), starts)
+            margins[parents] = self.sign[parents] * of_best
+
+        parent = np.where(self.parent == np.arange(len(visits)), -1, self.parent)
+        values = np.interp(self.value, rules.squares * SHARES, SMOOTH_VALUES)
+        discs = np.where(np.isnan(margins), self.value, margins)
+        return Summary(parent, self.square, self.value, visits, values, discs, ~is_open[self.root])
+
 
 class BestFirstAgent(SearchingAgent):
-    WORD, MOST_NODES = "bestfirst", 1_500_000  # as much memory, since each node holds a position
-
-    def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
-        tree = self.tree_for(boards, PlayingBestFirst)
-        tree.grow(self.count, self.MOST_NODES, deadline)
-        return self.verdicts(tree)
-
-    def verdicts(self, tree: BestFirst) -> list[Opinion]:
-        return [Opinion(line[0], discs, exact, line) for line, discs, exact in tree.main_lines()]
+    WORD, TREE = "bestfirst", PlayingBestFirst
+    REASON = "it has the best value; visits go where the best play is still in doubt"
 
 
 class Level(NamedTuple):
@@ -4644,84 +4719,156 @@ LEVELS = {
 class LevelAgent(BestFirstAgent):
     """A sparring partner. Like a person, it errs often by a little, and seldom by a lot."""
 
+    REASON = "a level draws its move by chance, and the better ones more often"
+
     def __init__(self, trained: TrainedNetwork, level: int, seed: int | None) -> None:
         expansions, self._temperature, exact_empties = LEVELS[level]
         super().__init__(trained, expansions, None, exact_empties)
-        self.name = f"level:{level}"
+        other = trained.path.name if trained.path else "another network"
+        self.remark = "" if trained.is_shipped else printable(f" on {other}")
+        self.name = f"level:{level}{self.remark}"
         self._rng = np.random.default_rng(seed)
 
-    def verdicts(self, tree: BestFirst) -> list[Opinion]:
-        moves = tree.waves[0].children  # of the roots
-        scores = np.full((len(tree.roots), self.network.rules.squares), ILLEGAL, np.float32)
-        scores[tree.parent[moves], tree.square[moves]] = tree.value[moves]
-        squares = sample_squares(softmax(scores, self._temperature), self._rng)
-
-        chosen = moves.start + np.flatnonzero(tree.square[moves] == squares[tree.parent[moves]])
-        return [Opinion(line[0], discs) for line, discs in tree.lines(chosen)]
+    def judged(self, summary: Summary) -> Summary:
+        """The highest value plus Gumbel noise is a draw from the softmax of the values."""
+        is_first_move = summary.parent[summary.parent] < 0
+        noise = self._temperature * self._rng.gumbel(size=len(is_first_move)) * is_first_move
+        return summary._replace(merit=summary.merit + noise, exact=np.zeros_like(summary.exact))
 
 
 class PlayingMcts(Mcts):
-    """The tree search, tuned to find the best move rather than to make targets."""
+    """The tree search, tuned to find the best move rather than to make targets.
 
+    It also proves what it can: a finished game bounds the margins of the nodes above it, and a
+    move that cannot beat a proven one is searched no more. So a small tree is solved.
+    """
+
+    MOST_NODES = 3_000_000  # about 250 MB
     PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
     TACTICAL_EMPTIES = 24  # from here on it errs more and more, and is flattened further
     CAUTION = 0.25  # the final choice goes by a lower bound: value - CAUTION / sqrt(visits)
+    FEWEST, MOST = 48, 256  # simulations for each call of the network, over all trees
+    GROWTH = 1 / 3  # between those, this share of the simulations so far
+    _has_proofs = False
 
-    def prior_powers(self, positions: Positions) -> Array:
-        return self.PRIOR_POWER * np.minimum(1, positions.empties() / self.TACTICAL_EMPTIES)
+    def priors(self, positions: Positions, logits: Array) -> Array:
+        powers = self.PRIOR_POWER * np.minimum(1, positions.empties() / self.TACTICAL_EMPTIES)
+        return softmax(logits * powers[:, None])
 
-    def grow(self, simulations: int, most_at_once: int, deadline: float = math.inf) -> None:
-        while ((visits := self.nodes.visits[self.roots].astype(int)) <= simulations).any():
-            # A young tree changes with every visit, so only an older one can take many at once.
-            allowed = np.clip(visits // 3, min(4, most_at_once), most_at_once)
-            self.simulate(np.minimum(1 + simulations - visits, allowed))  # a root starts with one
-            if time.monotonic() > deadline or self.size > MAX_MCTS_NODES:
-                break
+    def puct(self, parents: Array) -> tuple[Array, Array]:
+        children, scores = super().puct(parents)
+        if self._has_proofs:
+            sure = self.nodes.low.take(children).max(1, keepdims=True)
+            scores[self.nodes.high.take(children) <= sure] = -np.inf
+        return children, scores
+
+    def expand(self, leaves: Array) -> Array:
+        first = self.size
+        values = super().expand(leaves)
+        if not occupied(self.nodes.moves[first : self.size]).all():
+            self._prove(leaves)
+        return values
+
+    def _prove(self, parents: Array) -> None:
+        """Negamax on the bounds, upwards for as long as they change."""
+        nodes, self._has_proofs = self.nodes, True
+        while len(parents):
+            children, _ = self.children_of(parents)
+            ends = nodes.sign[parents] * [nodes.low[children].max(1), nodes.high[children].max(1)]
+            low, high = ends.min(0), ends.max(0)
+            above = nodes.parent[parents[high - low < nodes.high[parents] - nodes.low[parents]]]
+            nodes.low[parents], nodes.high[parents] = low, high
+            parents = np.unique(above[above >= 0])
+
+    def bounded(self, nodes: Array, values: Array) -> Array:
+        if not self._has_proofs:
+            return values
+        low, high = self.network.final_values(
+            np.stack([self.nodes.low[nodes], self.nodes.high[nodes]])
+        )
+        return np.asarray(values.clip(low, high))
+
+    def _rule_out_wipe_outs(self) -> None:
+        """Even a move that no simulation reaches must be safe to play."""
+        moves = np.unique(self.children_of(self.roots)[0])
+        rows, squares = (positions := self.positions(moves)).move_list()
+        wiped = moves[rows[positions[rows].play(squares).margin == self.network.rules.squares]]
+        if len(wiped):
+            self.nodes.low[wiped] = self.nodes.sign[wiped] * self.network.rules.squares
+            self.nodes.high[wiped] = self.nodes.low[wiped]
+            self._prove(self.roots)
+
+    def grow(self, count: int, deadline: float = math.inf) -> None:
+        self._rule_out_wipe_outs()
+        # A small search must still go deep, and a young tree changes with every visit.
+        fewest = max(1, min(self.FEWEST // len(self.roots), count // 8))
+        most = max(4, self.MOST // len(self.roots))
+        while self.size < self.MOST_NODES:
+            began, done = time.monotonic(), self.nodes.visits[self.roots].astype(int) - 1
+            is_open = self.nodes.low[self.roots] < self.nodes.high[self.roots]
+            counts = np.minimum(count - done, (self.GROWTH * done).clip(fewest, most)) * is_open
+            if not (counts > 0).any():
+                return
+            self.simulate(counts.astype(int))
+            if (ended := time.monotonic()) + (ended - began) / 2 > deadline:  # half a step on
+                return
 
     def advance(self, own: int, opp: int) -> bool:
-        """Make that position the root, if it was visited. The rest stays, until it is too much."""
-        found = ~occupied((self.nodes.own ^ own) | (self.nodes.opp ^ opp))
-        self.roots = (self.nodes.visits * found).argmax(0, keepdims=True)
-        return bool(found.any()) and self.size < MAX_MCTS_NODES // 8
+        """The rest of the tree stays, until it is too much."""
+        found = ~occupied((self.nodes.own ^ own) | (self.nodes.opp ^ opp)) * self.nodes.visits
+        self.roots = found.argmax(0, keepdims=True)
+        self.nodes.parent[self.roots] = -1
+        return bool(found.any()) and self.size < self.MOST_NODES // 8
 
-    def best_moves(self) -> tuple[Array, Array]:
-        """The square of each root that is surest to be good, and its value."""
-        children, _ = self.children_of(self.roots)
-        values = self._minimax_values()[children]
-        bounds = values - self.CAUTION / np.sqrt(self.nodes.visits[children] + 1e-9)
-        chosen = np.arange(len(bounds)), bounds.argmax(1)
-        return self.nodes.square[children[chosen]], values[chosen]
+    def summary(self) -> Summary:
+        """A proven win comes first, and last a move that cannot beat a proven one."""
+        nodes, every = self.nodes, np.arange(self.size)
+        parent, visits = nodes.parent[every], nodes.visits[every]
+        low, high, values = nodes.low[every], nodes.high[every], self._minimax_values()
+        worst = -self.network.rules.squares
+        sure = np.full(
+            self.size + 1, worst
+        )  # the best that each node has proven among its children
+        np.maximum.at(sure, parent, low)
+
+        exact = low == high
+        bound = np.where(exact, values, values - self.CAUTION / np.sqrt(visits.clip(1)))
+        is_beaten = (high <= sure[parent]) & ((low < sure[parent]) | (high == worst))
+        merit = (
+            np.nan_to_num(bound.astype(float), nan=-2) + 1e-6 * low + 4 * (low > 0) - 8 * is_beaten
+        )
+        discs = np.where(exact, low, value_in_discs(np.nan_to_num(values), -worst))
+        return Summary(
+            parent, nodes.square, merit, visits, values, discs, exact & (low == high)[parent]
+        )
 
     def _minimax_values(self) -> Array:
-        """Each node's mean, had all its later visits gone to its best child.
+        """Each node's mean, had all its later visits gone to its best child. NaN if it has none.
 
         Means steer the search well, but they also average in every poor move that was tried.
         """
         nodes, levels, parents = self.nodes, [], self.roots
         while len(parents):
             children, padding = self.children_of(parents)
-            tried = ~padding & (nodes.visits[children] > 0)
-            levels.append((parents, children, tried))
-            below = children[tried]
-            parents = below[(nodes.children[below] > 0) & (nodes.visits[below] > 1)]
+            levels.append((parents, children, padding))
+            below = children[~padding]
+            parents = below[nodes.visits[below] > 1]
 
-        values: Array = nodes.total / np.maximum(nodes.visits, 1)
-        for parents, children, tried in reversed(levels):
-            best = np.where(tried, values[children], -np.inf).max(1)
-            later_total = (nodes.total[children] * tried).sum(1)
+        every = np.arange(self.size)
+        values = self.bounded(every, nodes.total[every] / nodes.visits[every].clip(1))
+        values[(nodes.visits[every] == 0) & (nodes.low[every] < nodes.high[every])] = np.nan
+        for parents, children, padding in reversed(levels):
+            best = np.nan_to_num(np.fmax.reduce(values[children], 1))
+            later_total = (nodes.total[children] * ~padding).sum(1)
             visits = nodes.visits[parents]
-            values[parents] += nodes.sign[parents] * ((visits - 1) * best - later_total) / visits
+            change = nodes.sign[parents] * ((visits - 1) * best - later_total) / visits
+            values[parents] = self.bounded(parents, values[parents] + change)
         return values
 
 
 class MctsAgent(SearchingAgent):
-    WORD, MOST_NODES = "mcts", MAX_MCTS_NODES
-    LEAVES_PER_CALL = 128  # shared among the games of a batch
-
-    def search(self, boards: Sequence[Board], deadline: float) -> list[Opinion]:
-        trees = self.tree_for(boards, PlayingMcts)
-        trees.grow(self.count, max(1, self.LEAVES_PER_CALL // len(boards)), deadline)
-        return self.opinions_from(*trees.best_moves())
+    WORD, TREE = "mcts", PlayingMcts
+    REASON = "it has the best value, less a margin for few visits, or is a proven win"
 
 
 # ==================================================================================================
@@ -4747,77 +4894,59 @@ class EngineProcess:
 
     def __init__(self, command: str, timeout: float) -> None:
         self.command, self.timeout = printable(command, 80), timeout
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - a pipe would fill up
         try:
             program, *arguments = command_words(command)
             found = shutil.which(program) or shutil.which(program, path="/usr/games")  # Debian's
-            # A session of its own lets close() end the engine's children too.
-            self.process: Any = subprocess.Popen(
-                [found or program, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                start_new_session=True,
-            )
+            self._process = piped_process([found or program, *arguments], self._errors)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else "give it as gtp:COMMAND"
             raise ReversiError(f"cannot start the engine {quoted(command)}: {cause}") from None
-        self.lines: queue.Queue[bytes] = queue.Queue(maxsize=1000)
-        self.last_words = b""
-        self.drain = threading.Thread(target=self._drain, args=[self.process.stderr], daemon=True)
-        self.drain.start()
-        threading.Thread(target=self._read, args=[self.process.stdout], daemon=True).start()
-
-    def _read(self, stream: io.RawIOBase) -> None:
-        with io.BufferedReader(stream) as reader, contextlib.suppress(queue.Full):
-            while line := reader.readline(MAX_GTP_LINE):
-                self.lines.put(line, timeout=self.timeout)
-            self.lines.put(b"", timeout=self.timeout)
-
-    def _drain(self, stream: IO[bytes]) -> None:
-        with stream:
-            while chunk := stream.read(2**16):
-                self.last_words = (self.last_words + chunk)[-200:]
 
     def failure(self, problem: str) -> RunError:
         return RunError(f"the engine '{self.command}' {problem}")
 
-    def _next_line(self, command: str, deadline: float) -> str:
-        line = None
-        while line is None:
-            if time.monotonic() > deadline:
-                waited = f"{self.timeout:g} s (--gtp-timeout)"
-                raise self.failure(f"did not answer '{command}' within {waited}")
-            with contextlib.suppress(queue.Empty):
-                line = self.lines.get(timeout=0.1)  # on Windows, Ctrl-C ends no wait
-        if not line:
-            self.drain.join(0.5)
-            said = printable(self.last_words.decode(errors="replace").strip())
-            raise self.failure(f"quit at '{command}'" + (f", saying: {said}" if said else ""))
-        return line.decode(errors="replace").strip()
-
     def ask(self, command: str) -> str:
         """The first line of the reply. Whatever else the engine prints is skipped."""
         with contextlib.suppress(OSError):  # a dead engine shows below, with its last words
-            self.process.stdin.write(f"{command}\n".encode())
+            self._process.stdin.write(f"{command}\n".encode())
         deadline = time.monotonic() + self.timeout
-        while not (reply := re.match(r"([=?])\d*(\s.*|$)", self._next_line(command, deadline))):
-            pass
+        (watchdog := threading.Timer(self.timeout, self._kill)).start()
+        try:
+            lines = iter(lambda: self._process.stdout.readline(MAX_GTP_LINE), b"")
+            replies = (
+                re.match(r"([=?])\d*(\s.*|$)", line.decode(errors="replace").strip())
+                for line in lines
+            )
+            reply = next(filter(None, replies), None)
+        finally:
+            watchdog.cancel()
+
+        if not reply and time.monotonic() >= deadline:
+            raise self.failure(
+                f"did not answer '{command}' within {self.timeout:g} s (--gtp-timeout)"
+            )
+        if not reply:
+            self._errors.seek(max(0, self._errors.tell() - 200))
+            said = printable(self._errors.read().decode(errors="replace").strip())
+            raise self.failure(f"quit at '{command}'" + (f", saying: {said}" if said else ""))
         if reply[1] == "?":
             raise self.failure(f"refused '{command}': {printable(reply[2].strip(), 80)}")
         return reply[2].strip()
 
-    def close(self) -> None:
-        if self.process.stdin.closed:
-            return
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired), self.process.stdin:
-            self.process.stdin.write(b"quit\n")
-            self.process.wait(1)
+    def _kill(self) -> None:
         with contextlib.suppress(OSError):
             if sys.platform != "win32":
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.kill()
-        self.process.wait()
+                os.killpg(self._process.pid, signal.SIGKILL)  # its children too
+            self._process.kill()
+
+    def close(self) -> None:
+        if not self._errors.closed:
+            with self._errors, self._process:
+                with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                    self._process.stdin.write(b"quit\n")
+                    self._process.wait(1)
+                self._kill()
 
 
 class GtpAgent(Agent):
@@ -4885,22 +5014,35 @@ AGENT_OPTIONS = {
         None, 1, MAX_SIMULATIONS, f"simulations or expansions (default: {DEFAULT_SIMULATIONS})"
     ),
     "move_time": Option(None, 1e-3, 3600, "seconds a move, in place of --mcts-sims"),
-    "exact_empties": Option(12, 0, 20, "solve exactly from this many empty squares on"),
+    "exact_empties": Option(0, 0, 20, "let the solver play from this many empty squares on"),
     "gtp_timeout": Option(60, 0.1, 86_400, "seconds that an outside engine may think"),
 }
 
 
 @dataclass(frozen=True)
 class AgentOptions:
-    networks: NetworkChoice
+    checkpoint: Source | None  # what was named for this agent
     size: int
+    device: str = "cpu"
     mcts_sims: int | None = None
     move_time: float | None = None
-    exact_empties: int = AGENT_OPTIONS["exact_empties"].default
+    exact_empties: int = 0
     gtp_timeout: float = AGENT_OPTIONS["gtp_timeout"].default
     evaluator: str | Callable[[Board], float] = "mobility"
     seed: int | None = None
     threads: int = 1
+
+    def network(self, is_standard: bool = False) -> TrainedNetwork:
+        return network_for(self.checkpoint, self.size, self.device, is_standard)
+
+    def has_network(self) -> bool:
+        return bool(candidates(self.checkpoint, self.size))
+
+    def for_opponent(self, spec: str) -> AgentOptions:
+        """An opponent shares the agent's network, except that a level keeps to its own."""
+        is_level = split_agent_word(spec)[0] == "level"
+        seed = None if self.seed is None else self.seed + 1
+        return replace(self, checkpoint=None if is_level else self.checkpoint, seed=seed)
 
 
 def build_evaluator(options: AgentOptions) -> Evaluator:
@@ -4916,7 +5058,7 @@ def build_evaluator(options: AgentOptions) -> Evaluator:
         return users
     if choice != "network":
         return EVALUATORS[choice]
-    network = options.networks.get(options.size).model
+    network = options.network().network
 
     def networks(rules: Rules, own: int, opp: int, black: bool) -> float:
         position = Positions(rules, rules.batch([own]), rules.batch([opp]))
@@ -4938,7 +5080,6 @@ def split_agent_word(spec: str) -> tuple[str, str]:
 
 def build_agent(spec: str, options: AgentOptions) -> Agent:
     kind, detail = split_agent_word(spec)
-    network = functools.partial(options.networks.get, options.size)
     agent: Agent
     match kind:
         case "gtp":
@@ -4951,17 +5092,17 @@ def build_agent(spec: str, options: AgentOptions) -> Agent:
             require_feasible(Board(options.size), depth, prune, 10**7, "give a lower depth")
             agent = AlphaBetaAgent(depth, build_evaluator(options), prune)
             if options.evaluator == "network":
-                agent.trained, agent.size = network(), options.size
+                agent.trained, agent.size = options.network(), options.size
         case "policy":
-            agent = PolicyAgent(network())
+            agent = PolicyAgent(options.network())
         case "mcts" | "bestfirst":
             count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
             checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
             seconds = None if detail else options.move_time
-            agent = SEARCHES[kind](network(), count, seconds, options.exact_empties)
+            agent = SEARCHES[kind](options.network(), count, seconds, options.exact_empties)
         case "level":
             level = checked_number("the level", int(detail), LEVEL)
-            agent = LevelAgent(network(shipped_first=True), level, options.seed)
+            agent = LevelAgent(options.network(is_standard=True), level, options.seed)
         case _:
             raise ReversiError(f"{quoted(spec)} is not an agent; choose from {AGENT_WORDS}")
     agent.threads = options.threads
@@ -5094,12 +5235,10 @@ def openings_from(games: Sequence[Board], seed: int) -> Iterator[Board]:
     return itertools.cycle([distinct[index] for index in order])
 
 
-@dataclass
-class MatchGame:
+class MatchGame(NamedTuple):
     board: Board
     opening: int  # its number
     color: str  # the first agent's
-    margin: int | None = None  # the first agent's, once the game has ended
 
 
 class Match:
@@ -5129,14 +5268,15 @@ class Match:
             for game in wave:
                 black, white = self.agents if game.color == "black" else reversed(self.agents)
                 name_players(game.board, black.name, white.name)
+                game.board.resigned = ""  # where the opening was a game that was given up
             try:
-                while running := [game for game in wave if game.margin is None]:
+                while running := [game for game in wave if not has_ended(game.board)]:
                     self._take_turns(running)
                     filled = (1 - game.board.empties() / game.board.rules.squares for game in wave)
                     earlier, shown = shown, len(self.games) + sum(filled)
                     yield shown - earlier
             finally:
-                self.games += [game for game in wave if game.margin is not None]
+                self.games += [game for game in wave if has_ended(game.board)]
 
     def _take_turns(self, running: Sequence[MatchGame]) -> None:
         for agent, is_first in zip(self.agents, (True, False), strict=True):
@@ -5148,26 +5288,58 @@ class Match:
             try:
                 for board, opinion in zip(waiting, agent.opinions(waiting), strict=True):
                     board.play(opinion.square)
-            except ResignationError:  # engines play one game at a time; clubs score it as a sweep
-                squares = running[0].board.rules.squares
-                running[0].margin = -squares if is_first else squares
+            except ResignationError:  # engines play one game at a time
+                waiting[0].resigned = waiting[0].turn
                 return
 
         for game in running:
-            if not game.board.pass_if_forced() and not game.board.moves:
-                game.margin = margin_for(game.color, game.board)
-                game.board.compact()
+            game.board.pass_if_forced()
+            game.board.compact()
 
     def pairs(self) -> list[list[int]]:
         """The first agent's margins on each opening."""
         by_opening = itertools.groupby(self.games, lambda game: game.opening)
-        return [[game.margin or 0 for game in games] for _, games in by_opening]
+        return [[margin_for(game.color, game.board) for game in games] for _, games in by_opening]
 
     def result(self) -> MatchResult:
         distinct = {(game.board.start, *game.board.plies) for game in self.games}
         result = MatchResult.of(self.pairs(), len(distinct), self.seed, self.games[0].board.size)
         result.boards.extend(game.board for game in self.games)
         return result
+
+
+class Ladder:
+    """Finds the level against which an agent's mean margin would be zero, by playing the levels."""
+
+    STEP = 15  # discs between two levels, roughly. It serves only beyond those that were played
+    SHARES: ClassVar = {9: 0.12, 10: 0.06}  # of --games, since these are slow; the others get 0.4
+
+    def __init__(self, lead: float) -> None:
+        """`lead` is the agent's margin against alphabeta:3, which hints at where to begin."""
+        self._first = round(np.clip(4 + lead / 12, 1, 8))
+        self.results: dict[int, MatchResult] = {}
+
+    def games_at(self, level: int, games: int) -> int:
+        return 2 * max(3, round(self.SHARES.get(level, 0.4) * games / 2))
+
+    def levels(self) -> Iterator[int]:
+        """Up while the agent leads, or down while it trails. Note each result before the next."""
+        yield (level := self._first)
+        leads = self.results[level].mean_margin > 0
+        while (level := level + (1 if leads else -1)) in LEVELS:
+            yield level
+            if leads != (self.results[level].mean_margin > 0):
+                return
+
+    def estimate(self) -> tuple[float, ...]:
+        """The level and its interval: where the margin and the ends of its interval cross zero."""
+        levels, results = zip(*sorted(self.results.items()), strict=True)
+        margins = np.array([(result.mean_margin, *result.margin_ci) for result in results])
+        beyond = self.STEP * len(LEVELS)
+        margins = np.minimum.accumulate([margins[0] + beyond, *margins, margins[-1] - beyond])
+        levels = levels[0] - len(LEVELS), *levels, levels[-1] + len(LEVELS)
+        crossings = (np.interp(0, -column, levels) for column in margins.T)
+        return tuple(round(float(np.clip(level, 0, len(LEVELS) + 1)), 1) for level in crossings)
 
 
 class SolvedPosition(NamedTuple):
@@ -5296,6 +5468,7 @@ def ratings_from(names: Sequence[str], results: Results) -> list[Rating]:
 TUNED_EFFORTS = (1, 15), (8, 150)
 PLAIN_EFFORTS = (1, 3), (1, 3)  # for an agent or an effort that the user chose
 LATE_EMPTIES = 22
+REVIEW_EMPTIES = 12  # from here on, the solver judges
 
 
 class RatedMove(NamedTuple):
@@ -5318,14 +5491,9 @@ class ReviewedMove(NamedTuple):
     line: list[str]  # best play instead
 
 
-def solved_opinion(board: Board) -> Opinion:
-    search = Search(board)
-    return Opinion(*(solution := search.run()), search.main_line(solution))
-
-
 class Reviewer(NamedTuple):
     agent: Agent
-    exact_empties: int = AgentOptions.exact_empties
+    exact_empties: int = REVIEW_EMPTIES
     efforts: tuple[tuple[int, int], ...] = TUNED_EFFORTS
 
     def rated(self, board: Board, moves: Sequence[str], second: bool = False) -> list[RatedMove]:
@@ -5333,7 +5501,8 @@ class Reviewer(NamedTuple):
         children = [board.after(move) for move in moves]
         agent = self.agent.with_effort(self.efforts[board.empties() <= LATE_EMPTIES][second])
         is_solvable = board.empties() <= self.exact_empties
-        opinions = map(solved_opinion, children) if is_solvable else agent.opinions(children)
+        solved = filter(None, map(solved_opinion, children))
+        opinions = solved if is_solvable else agent.opinions(children)
 
         limit, ratings = board.rules.squares, []
         for move, child, opinion in zip(moves, children, opinions, strict=True):
@@ -5351,10 +5520,9 @@ class Reviewer(NamedTuple):
 
 def default_reviewer(options: AgentOptions) -> Reviewer:
     """For hints and the window, whoever the opponent is: the best search there is for the size."""
-    if not options.networks.exists(options.size):
+    if not options.has_network():
         return Reviewer(AlphaBetaAgent(DEFAULT_DEPTH, mobility_and_corners), efforts=PLAIN_EFFORTS)
-    trained = options.networks.get(options.size, shipped_first=True)
-    return Reviewer(BestFirstAgent(trained, DEFAULT_SIMULATIONS))
+    return Reviewer(BestFirstAgent(options.network(is_standard=True), DEFAULT_SIMULATIONS))
 
 
 class Review:
@@ -5411,7 +5579,7 @@ class Review:
             board, ranking = self.boards[at], self._ratings[at]
             side = 1 if board.black_to_move else -1
             played = next(entry for entry in ranking if entry.move == move)
-            loss = max(0, ranking[0].score - max(played.score, side * lead))
+            loss = max(0, ranking[0].score - max(played.score, side * lead)) * (at >= end.imposed)
 
             best = ranking[0] if loss else played
             exact = all(entry.exact for entry in ranking)
@@ -5460,91 +5628,6 @@ class Review:
 
 def discs_text(discs: int, exact: bool, sign: str = "") -> str:
     return f"{'' if exact else '~'}{discs:{sign}}"
-
-
-# ==================================================================================================
-# Study
-# ==================================================================================================
-
-
-def before_move(game: Board, move: int) -> Board:
-    if move > len(turns := game.turns()):
-        raise ReversiError(f"there is no move {move}: the game has {counted(len(turns), 'move')}")
-    return turns[move - 1]
-
-
-class Study:
-    """A game, a place in it, and the variation being tried. The terminal and the window share it.
-
-    A line is a list of boards: one before each move, and one after the last.
-    """
-
-    def __init__(self, record: Board, move: int | None = None) -> None:
-        self.record = record  # as it was read, with its players
-        self.game = [*record.turns(), record.copy()]
-        self.game[-1].pass_if_forced()
-        self.line = self.game  # the one that is shown
-        self.place = before_move(record, move).move_number() - 1 if move else len(self.game) - 1
-        self.fork: int | None = None  # the place where the variation leaves the game
-        self.is_closed = bool(move) or record.is_over()  # no move changes the game any more
-        self.review: Review | None = None
-        self._is_taken_back = False
-
-    @property
-    def board(self) -> Board:
-        return self.line[self.place]
-
-    def is_live(self) -> bool:
-        """Whether a move here goes on with the line: at the end of a variation or an open game, or
-        after a take-back there. Any other move begins a variation."""
-        at_end = self.place == len(self.line) - 1 or self._is_taken_back
-        return at_end and (self.fork is not None or not self.is_closed)
-
-    def go_to(self, place: int) -> None:
-        self.place = min(max(place, 0), len(self.line) - 1)
-        self._is_taken_back = False
-
-    def branch(self) -> None:
-        self.fork = self.place if self.fork is None else min(self.fork, self.place)
-        self.line = self.line[: self.place + 1]
-
-    def back(self) -> None:
-        if self.fork is not None:
-            self.line, self.place, self.fork = self.game, self.fork, None
-            self._is_taken_back = False
-
-    def play(self, square: int) -> str:
-        board = self.board.copy()
-        news = play_and_announce(board, square)
-        if self.fork is not None or not self.is_live():
-            self.branch()
-        self.line[self.place + 1 :] = [board]
-        self.go_to(self.place + 1)
-        self.is_closed |= self.game[-1].is_over()
-        return news
-
-    def undo(self, color: str) -> None:
-        """To before the latest move of `color`. In an open game, another move then replaces it."""
-        earlier = [place for place in range(self.place) if self.line[place].turn == color]
-        if not earlier:
-            raise ReversiError("there is no move of yours to take back")
-        self.place, self._is_taken_back = earlier[-1], True
-
-    def redo(self, color: str) -> None:
-        if not (later := range(self.place + 1, len(self.line))):
-            raise ReversiError("there is no move to redo")
-        self.place = next((place for place in later if self.line[place].turn == color), later[-1])
-
-    def begin_review(self, options: AgentOptions) -> None:
-        self.review = Review(self.game[-1], default_reviewer(options))
-
-    def headed(self, board: Board, human: str | None, agent: Agent) -> Board:
-        """`board` under the record's names and date, or those of a new game if it has none."""
-        board = board.copy()
-        board.players, board.occasion = self.record.players, self.record.occasion
-        if human and not any(board.players + board.occasion):
-            name_players(board, *("Human" if color == human else agent.name for color in COLORS))
-        return board
 
 
 # ==================================================================================================
@@ -6018,8 +6101,8 @@ def begin_run(
 
 def announce_run(run: Run, ranks: int) -> None:
     settings = run.settings
-    built_in = f"{settings.network} trunk of width {settings.width}"
-    trunk = "your module" if settings.network == OUTSIDE else built_in
+    built_in = f"{settings.trunk} trunk of width {settings.width}"
+    trunk = "your module" if settings.trunk == OUTSIDE else built_in
     games = f"up to {counted(settings.batch_size, 'game')} at once"
     about = board_name(settings.board_size), settings.algo, trunk, games
     notice(f"{', '.join(about)}, on {counted(ranks, 'rank')} ({run.network.device}).")
@@ -6051,10 +6134,12 @@ def load_network(
 
     If `train` was given a module, give one of the same kind as `network`. It takes the weights.
     """
-    if isinstance(checkpoint, TrainedNetwork) and network is not None:
-        checkpoint = checkpoint_from(io.BytesIO(checkpoint_bytes(checkpoint)), network, checkpoint)
-    networks = NetworkChoice(checkpoint, module=network)
-    return networks.get(networks.size(board_size))
+    size = None if board_size is None else checked_rules(board_size).size
+    with unchanged_on_failure(network):
+        if isinstance(checkpoint, TrainedNetwork) and network is not None:
+            stored = io.BytesIO(checkpoint_bytes(checkpoint))
+            checkpoint = checkpoint_from(stored, network, checkpoint)
+        return network_for(checkpoint, size, "cpu" if network is None else "auto", module=network)
 
 
 def load_agent(
@@ -6063,7 +6148,7 @@ def load_agent(
     board_size: int | None = None,
     *,
     evaluator: str | Callable[[Board], float] | None = None,
-    exact_empties: int = AgentOptions.exact_empties,
+    exact_empties: int = 0,
     move_time: float | None = None,
     seed: int | None = None,
 ) -> Agent:
@@ -6075,22 +6160,16 @@ def load_agent(
     require_type("the agent", spec, str, "a word such as 'mcts:200'")
     if not callable(evaluator) and evaluator not in (None, *EVALUATOR_WORDS):
         raise ReversiError(f"the evaluator must be one of {', '.join(EVALUATOR_WORDS)}")
-    if isinstance(exact_empties, numbers.Real) and exact_empties % 1 == 0:
-        exact_empties = int(exact_empties)
+    options: dict[str, Any] = {"evaluator": evaluator or AgentOptions.evaluator}
     limits = {**AGENT_OPTIONS, "seed": SEED}
-    asked = {"exact_empties": exact_empties, "move_time": move_time, "seed": seed}
-    checked = {
-        name: checked_number(name, value, limits[name])
-        for name, value in asked.items()
-        if value is not None or name == "exact_empties"
-    }
+    for name, value in ("exact_empties", exact_empties), ("move_time", move_time), ("seed", seed):
+        if value is not None or name == "exact_empties":
+            options[name] = checked_number(name, value, limits[name])
 
     if isinstance(checkpoint, nn.Module):
-        given = {"network": OUTSIDE, "board_size": NetworkChoice(None).size(board_size)}
+        given = {"network": OUTSIDE, "board_size": size_for(None, board_size)}
         checkpoint = new_run_network(given, None, checkpoint)
-    networks = NetworkChoice(checkpoint)
-    checked |= {} if evaluator is None else {"evaluator": evaluator}
-    agent = build_agent(spec, AgentOptions(networks, networks.size(board_size), **checked))
+    agent = build_agent(spec, AgentOptions(checkpoint, size_for(checkpoint, board_size), **options))
     if evaluator is not None and not isinstance(agent, AlphaBetaAgent):
         notice(f"{agent.name} does not use the evaluator, which is for minimax and alphabeta.")
     return agent
@@ -6170,8 +6249,11 @@ class Games:
 
 
 # ==================================================================================================
-# Game records
+# Typed games
 # ==================================================================================================
+
+# Every square that is written in a file is played, or stands in a comment, a tag or a title, or is
+# named in an error. A typed line is LABEL BOARD MOVES REMARK, and any part may be missing.
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_FILE_GAMES = 500_000
@@ -6179,306 +6261,162 @@ MAX_FILE_GAMES = 500_000
 LETTER = "[a-zß-\u052f]"  # of the Latin, Greek and Cyrillic alphabets
 COLUMN = "[a-z\u0370-\u052f]"  # those that could be a column's, or pass for one
 SQUARE = r"[a-p]\d{1,2}(?!\d)"
-TWO_SQUARES = re.compile(rf"{SQUARE}[\W\d]*{SQUARE}")
-ONE_SQUARE = re.compile(rf"(?<![a-z]{{2}}){SQUARE}")
-BROKEN_MOVE = re.compile(
+ANY_SQUARE = re.compile(rf"(?<![a-z]{{2}}){SQUARE}")  # but not the end of a word such as round1
+
+HAS_DISCS = r"(?=[-.*\s/]{0,600}+[xobw]++(?![a-z]))"  # unlike a ruled line
+CELLS = rf"{HAS_DISCS}(?:[-.xo*bw][\s/]*+){{15,256}}[-.xo*bw](?=[^a-z\d]|$|{SQUARE})"
+SCORES = r"(?:\s*+;\s*+(?:\w++\s*+:\s*+)?[-+]?\d++(?=\s*(?:[;%#]|$)))*+"  # as in OBF
+BETWEEN_MOVES = rf"(?:{ANY_PASS}|{RESULT}|{BARE_NUMBER}|{FILLER})*+"
+GLUED_ON = rf"(?<=\d){LETTER}.*"  # counts as a move, so that replaying names the fault
+MOVES = rf"(?:{BETWEEN_MOVES}{SQUARE})*+(?:{GLUED_ON}|{BETWEEN_MOVES}$)?"
+FIRST_SQUARE = rf"(?<!{LETTER})(?={SQUARE}(?!:))"
+FIRST_PASS = (
+    rf"^(?!---)(?=(?:\d++[.):]*\s*)?(?:(?:{ANY_PASS})[\s,;]*+)++(?:\d++\W*)?(?:{SQUARE}|$))"
+)
+TYPED_LINE = re.compile(
+    rf"(?P<label>.*?)(?:(?<![\w*.-])(?P<cells>{CELLS})(?P<scores>{SCORES})|{FIRST_SQUARE}"
+    rf"|{FIRST_PASS})(?P<moves>{MOVES})(?P<remark>(?:[^#%]|#\d)*+)"
+)
+
+BOARD_IN_ROWS = rf"{HAS_DISCS}(?:[ \t]*+(?:[-.xo*bw][ \t]*+){{4,16}}\n){{3,}}+(?:.+\n?)*+"
+LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")  # rows come with their whole paragraph
+COMMENT = re.compile(r"^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\w++\s*:).*")
+
+MISSPELT = rf"{COLUMN}\W?\d{{1,2}}+|\d{COLUMN}(?!{LETTER})"  # c-4, 4c, or a Cyrillic c
+MISSPELT_FIRST = re.compile(
     r"(?:\W|\d+[.):])*"  # separators and move numbers
     rf"({COLUMN}\W?\d{{1,2}}\w?|\d?{COLUMN}|[a-p][a-z]|(?<=\s)\d)(?![\w.:/-])"
 )
+NO_TITLE = re.compile(
+    rf"^[\W\d]*+(?:(?:{ANY_PASS}|{COLUMN}\W?\d)[\W\d]*+)++$"
+    rf"|^\d++\.++\s*{COLUMN}{{1,2}}$"  # a numbered move with no row
+    rf"|(?<!{LETTER})(?:(?:{MISSPELT})[\W_]*+){{3}}|(?:\d{COLUMN}){{3}}"
+    r"|(?:[1-8]{2}[\W_]*+){9}"  # 56 64 33, as WTHOR numbers squares
+    r"|(?:\ufffd[^\ufffd]?){40}"  # as many letters in another encoding may be full-width moves
+)
 
 
-class RecordedMoves(NamedTuple):
-    line: int
-    text: str  # any number of moves, or one move if there is a colour
-    color: str | None = None
-    remark: str = ""  # the words after them
+@contextlib.contextmanager
+def errors_at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except ReversiError as error:
+        raise ReversiError(f"{place}{error}") from None
 
 
-@dataclass
-class Record:
-    """One game cut out of a file, not yet checked."""
-
-    line: int  # 0 in a binary file
-    size: int
-    start: str | None = None  # a board string
-    moves: list[RecordedMoves] = field(default_factory=list)
-    heading: Sequence[str] = ("", "", "", "")  # Black, White, the event and the date
-
-    def replayed(self, number: int) -> Board:
-        try:
-            board = Board(self.size) if self.start is None else Board.from_string(self.start)
-        except ReversiError as error:
-            raise located(error, self.line, number) from None
-        try:
-            play_recorded(board, self.moves, number)
-        except ReversiError as error:
-            raise ReversiError(f"{error}{self._size_advice()}") from None
-
-        black, white, event, date = (printable(text, 200) for text in self.heading)
-        board.players, board.occasion = (black, white), (event, date)
-        return board
-
-    def _size_advice(self) -> str:
-        """A transcript does not state its size, so name the one on which it is legal."""
-        boards = []
-        for board in () if self.start else map(Board, BOARD_SIZES):
-            with contextlib.suppress(ReversiError):
-                play_recorded(board, self.moves, 0)
-                boards.append(board)
-        if not boards:
-            return ""
-        size = max(boards, key=Board.is_over).size
-        return f"; the game is legal on {board_name(size)}, so try --board-size {size}"
-
-
-def located(error: ReversiError, line: int, game: int) -> ReversiError:
-    return ReversiError(f"line {line}, game {game}, {error}" if line else f"game {game}, {error}")
-
-
-def play_recorded(board: Board, moves: Sequence[RecordedMoves], game: int) -> None:
-    ended = False
-    for line, text, color, remark in moves:
-        try:
-            if color:
-                board.replay_move(text, color)
-            else:
-                ended = board.replay(text, ended)
-            require_no_move_in(remark, board)
-        except ReversiError as error:
-            raise located(error, line, game) from None
-    board.compact()
-
-
-def require_no_move_in(remark: str, board: Board) -> None:
-    """Words may follow a game, unless one of them could be a further move or a mistyped one."""
-    could_go_on = remark and (ONE_SQUARE.search(remark) or BROKEN_MOVE.match(remark))
-    if (could_go_on and not board.is_over()) or TWO_SQUARES.search(remark):
-        word = quoted(remark.strip(" ,;\t").split()[0])
-        raise ReversiError(f"move {board.move_number()}: {word} is not a move such as f5")
-
-
-def as_latin(error: Any) -> tuple[str, int]:
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("reversi_rl.latin", as_latin)
-
-
-def decoded(data: bytes, encoding: str | None = None) -> str:
-    """Unicode in any form, with any line ends. Other bytes are Latin-1, as in the PGN standard."""
-    file = io.TextIOWrapper(
-        io.BytesIO(data), encoding or json.detect_encoding(data), "reversi_rl.latin"
-    )
-    return file.read().replace("\ufeff", "").rstrip("\x1a")
-
-
-def with_lines(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, re.Match[str]]]:
+def with_lines(pattern: re.Pattern[str], text: str, line: int = 1) -> Iterator[tuple[int, Found]]:
     """Each match, and the line on which it starts."""
-    line, seen = 1, 0
+    seen = 0
     for match in pattern.finditer(text):
         line += text.count("\n", seen, match.start())
         seen = match.start()
         yield line, match
 
 
-def require_few_games(count: int) -> None:
-    if count > MAX_FILE_GAMES:
+def uncommented_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
+    """A board that is typed in rows comes as one line. A line that is all comment comes empty."""
+    for number, match in with_lines(LINE, text, first):
+        yield (
+            number,
+            " ".join(COMMENT.sub("", line) for line in plain(match[0]).split("\n")).strip(),
+        )
+
+
+def require_few_games(games: Iterable[object]) -> None:
+    """Counting comes first, since playing that many would take minutes."""
+    if any(itertools.islice(games, MAX_FILE_GAMES, None)):
         raise ReversiError(f"more than the limit of {MAX_FILE_GAMES:,} games; split the file")
 
 
-# ==================================================================================================
-# Typed games
-# ==================================================================================================
-
-# A line is LABEL GAME REMARK, and any of the three may be missing. Words may stand before or after
-# a game, never inside it, and a line is skipped only if it can hold no game.
-
-BETWEEN_MOVES = rf"(?:{ANY_PASS}|{RESULT}|{BARE_NUMBER}|{FILLER})*+"
-GLUED_ON = rf"(?<=\d){LETTER}.*"  # counts as a move, so that replaying names the fault
-MOVES = re.compile(rf"(?:{BETWEEN_MOVES}{SQUARE})*+(?:{GLUED_ON}|{BETWEEN_MOVES}$)?")
-MOVES_FROM_A_SQUARE = re.compile(rf"(?<!{LETTER})(?={SQUARE}){MOVES.pattern}")
-PASS_FIRST = re.compile(
-    rf"(?!---)(?:\d++[.):]*\s*)?(?:(?:{ANY_PASS})[\s,;]*+)++(?:\d++\W*)?(?:{SQUARE}|$)"
-)
-WORD_BEFORE = re.compile(r"[^\W\d_][\w\s#.()\[-]*$")
-
-MISSPELT = rf"{COLUMN}\W?\d{{1,2}}+|\d{COLUMN}(?!{LETTER})"  # c-4, 4c, or a Cyrillic c
-MOVES_WRITTEN_OTHERWISE = re.compile(
-    rf"^[\W\d]*+(?:(?:{ANY_PASS}|{COLUMN}\W?\d)[\W\d]*+)++$"
-    rf"|^\d++\.++\s*{COLUMN}{{1,2}}$"  # a numbered move with no row
-    rf"|(?<!{LETTER})(?:(?:{MISSPELT})[\W_]*+){{3}}|(?:\d{COLUMN}){{3}}"
-    r"|(?:[1-8]{2}[\W_]*+){9}"  # 56 64 33, as WTHOR numbers squares
-)
-GAME_IN_A_LABEL = re.compile(rf"{SQUARE}{SQUARE}|(?=[-.*]{{0,15}}o)(?:[-.xo*]\s?){{16}}|^[xobw]$")
-
-CELLS = re.compile(r"(?:(?!(?<=\s)[xobw]+[ac-np-vyz](?!\d))[-.xo*bw](?!\d)|[\s/])*+")
-BOARD_LABELS = "", r"[^:]*+:", r"\[?\d*[.)]?\s*"  # none, a name, or a number
-BOARD_IN_ROWS = (
-    r"(?=[-.*\s]{0,600}+[xobw])(?:[ \t]*+(?:[-.xo*bw][ \t]*+){4,16}(?:#.*)?\n){3,}+"
-    r"(?:[^\S\n]*+\S.*\n?)*+"  # with the rest of its paragraph
-)
-LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")
-COMMENT = re.compile(r"(?m)^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\d|\w++\s*:).*")
+def require_title(text: str) -> None:
+    """Words that are skipped may name one square, as "Group A1" does, but hold no game."""
+    if DIAGRAM_ROW.match(text):
+        Board.from_string(text)  # which refuses it as that
+    if len(ANY_SQUARE.findall(text)) > 1 or NO_TITLE.search(text):
+        raise ReversiError(f"{quoted(text)} is neither a title nor moves such as f5")
 
 
-class TypedLine(NamedTuple):
-    number: int
-    label: str = ""
-    cells: str = ""  # a board string
-    moves: str = ""
-    remark: str = ""
-    is_below: bool = False  # right below a line of a game
-    is_next: bool = False  # by its move number
-    follows_result: bool = False
-
-    def has_game(self) -> bool:
-        return bool(self.cells or self.moves)
-
-    def goes_on_with(self, game: Board, start: Board, wraps: bool) -> bool:
-        """The one rule: a line with no name or board of its own goes on with an unfinished game if
-        its first moves fit there better than at the start.
-
-        If they fit both alike, it goes on if it has the next move's number, or stands right below
-        the game in a file that `wraps`: one in which some line cannot open a game.
-        """
-        has_name = self.moves and re.search(r"[^\W\d_]", self.label)
-        if has_name or self.cells or self.follows_result or game.is_over():
-            return False
-        gain = self.legal_share(game) - self.legal_share(start)
-        return gain > 0 or (gain == 0 and (self.is_next or (wraps and self.is_below)))
-
-    def has_number_after(self, above: TypedLine) -> bool:
-        """Whether it starts with the next number of a line that numbers its moves, not itself."""
-        theirs = above.label + above.moves
-        first = re.match(r"(\d{1,3})[.):\s]", self.label + self.moves)
-        has_numbers = re.search(r"^\d{1,3}[.):\s]|:\s*1\.", theirs) and not above.remark
-        if (
-            not (first and has_numbers and self.moves)
-            or self.cells
-            or re.search(LETTER, self.label)
-        ):
-            return False
-        *_, last, moves = re.split(r"(?<![a-z\d])(\d{1,3})[.):\s]", theirs)
-        return int(first[1]) - int(last) in (1, 2) and len(re.findall(SQUARE, moves)) <= 2
-
-    def legal_share(self, board: Board) -> float:
-        """Of its first eight moves, the share that can be played from `board`."""
-        moves, board = re.findall(f"{SQUARE}|{ANY_PASS}", self.moves)[:8], board.copy()
-        for played, move in enumerate(moves):
-            try:
-                board.replay_move(move)
-            except ReversiError:
-                return played / len(moves)
-        return 1 if moves else 0
-
-    def recorded(self) -> list[RecordedMoves]:
-        """Inside a game, a title that names a square is checked as a remark is."""
-        is_doubtful = not self.has_game() and ONE_SQUARE.search(self.label)
-        remark = self.label if is_doubtful else re.split(r"(?<!\w)#|#(?!\d)", self.remark)[0]
-        return [RecordedMoves(self.number, self.moves, remark=remark)]
+def require_titles(text: str, first: int = 1) -> None:
+    """Between the games of a format there may be titles, and nothing else."""
+    for number, line in uncommented_lines(text, first):
+        with errors_at(f"line {number}: "):
+            if "]" in line or "(;" in line or game_parts(line, Board()):
+                raise ReversiError(f"{quoted(line)} is not part of a game")
 
 
-def leading(pattern: str | re.Pattern[str], text: str) -> str:
-    return match[0] if (match := re.match(pattern, text)) else ""
-
-
-def leading_cells(text: str) -> str:
-    """The board string, or the row of one, with which `text` starts."""
-    cells = leading(CELLS, text)
-    marks = "".join(cells.split())
-    if len(marks) < BOARD_SIZE.low**2 and re.search(LETTER, text[len(cells) :]):
-        return ""  # words such as "Bobby" start like a row
-    is_rule = not marks.strip("*-.") and (len(marks) <= BOARD_SIZE.low**2 or len(set(marks)) == 1)
-    return cells if len(marks) >= BOARD_SIZE.low and not is_rule else ""
-
-
-def first_move_in(number: int, text: str, size: int) -> int | None:
-    """Where a line's moves begin. A lone square after a word, as in "Group A1", is in a label."""
-    doubtful = None
-    for moves in MOVES_FROM_A_SQUARE.finditer(text):
-        first, *others = re.findall(SQUARE, moves[0])
-        after_a_word = WORD_BEFORE.search(text, max(0, moves.start() - 40), moves.start())
-        if others or not (after_a_word or text.startswith(":", moves.end())):
-            return moves.start()
-        if first in Board(size).legal_moves():
-            doubtful = quoted(first)
-    if doubtful:
-        doubt = f"{doubtful} may be a move or part of a title"
-        raise ReversiError(f"line {number}: {doubt}; put # before a title")
+def game_parts(line: str, *boards: Board) -> Found | None:
+    """None for a title. A lone square after a word is in one, unless a board could play it."""
+    parts = TYPED_LINE.match(line)
+    squares = ANY_SQUARE.findall(line)
+    is_after_a_word = parts and re.search(r"[^\W\d_][\w\s#.()\[-]*$", parts["label"][-40:])
+    if parts and (parts["cells"] or len(squares) != 1 or not is_after_a_word):
+        if len(ANY_SQUARE.findall(parts["label"])) > 1:
+            require_title(parts["label"])
+        return parts
+    if any(square in board.legal_moves() for board in boards for square in squares):
+        doubt = f"{quoted(squares[0])} may be a move or part of a title"
+        raise ReversiError(f"{doubt}; put # before a title")
+    require_title(line)
     return None
 
 
-def typed_line(number: int, text: str, size: int) -> TypedLine:
-    """Cut a line into its parts. One with only a label is a title."""
-
-    def cut(label: str, cells: str, rest: str) -> TypedLine:
-        moves = leading(MOVES, rest)
-        return TypedLine(number, label, cells, moves, rest.removeprefix(moves))
-
-    if DIAGRAM_ROW.match(text):
-        return TypedLine(number, cells=text)  # to be refused as that
-    for label in (leading(pattern, text) for pattern in BOARD_LABELS):
-        if (cells := leading_cells(text.removeprefix(label))) and not TWO_SQUARES.search(label):
-            moves, _, scores = text.removeprefix(label + cells).partition(";")  # as in OBF
-            are_moves = ":" not in scores and MOVES_WRITTEN_OTHERWISE.search(scores)
-            return cut(label, cells, f"{moves} {scores}" if are_moves else moves)
-
-    start = 0 if PASS_FIRST.match(text) else first_move_in(number, text, size)
-    label = text[:start]
-    if GAME_IN_A_LABEL.search(label) or (start is None and MOVES_WRITTEN_OTHERWISE.search(label)):
-        return TypedLine(number, moves=text)  # replaying it will name the word that is wrong
-    return cut(label, "", text.removeprefix(label))
+def play_typed(board: Board, parts: Found) -> bool:
+    """Returns whether the game has ended. Its remark may hold no move, nor a mistyped one."""
+    has_result, remark = board.replay(parts["moves"]), parts["remark"]
+    if ANY_SQUARE.search(remark) or (MISSPELT_FIRST.match(remark) and not board.is_over()):
+        raise ReversiError(
+            f"move {board.move_number()}: {quoted(remark.strip())} is not a move such as f5"
+        )
+    if resignation := re.search(r"(black|white) resign(s|ed)", remark):
+        note_resignation(board, resignation[1])
+    board.compact()
+    return has_result or has_ended(board)
 
 
-def uncommented_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
-    """A board that is typed in rows comes as one line."""
-    for number, match in with_lines(LINE, text):
-        if line := COMMENT.sub("", plain(match[0])).replace("\n", " ").strip():
-            yield first + number - 1, line
+def note_resignation(board: Board, color: str) -> None:
+    board.resigned = "" if board.is_over() else color
 
 
-def typed_lines(text: str, size: int, first: int = 1) -> Iterator[TypedLine]:
-    return (typed_line(number, line, size) for number, line in uncommented_lines(text, first))
+def has_next_number(line: str, board: Board) -> bool:
+    """Games are numbered by the move, or by the pair of moves."""
+    number = re.match(r"(\d{1,3})[.):\s]", line)
+    return bool(number and int(number[1]) in (board.move_number(), (board.move_number() + 1) / 2))
 
 
-def marked_lines(lines: Iterable[TypedLine]) -> list[TypedLine]:
-    """With what each can tell of the line above. A file with too many games ends here."""
-    marked, above, games = [], TypedLine(-1), 0
-    for line in lines:
-        is_below = above.number + 1 == line.number
-        ended = bool(re.search(rf"(?<!\w)(?:{RESULT})\s*$", above.moves[-20:]))
-        is_next = line.has_number_after(above)
-        marked.append(line._replace(is_below=is_below, is_next=is_next, follows_result=ended))
-        if line.has_game():
-            above, games = line, games + (not is_next)
-            require_few_games(games)
-    return marked
+def play_lines(text: str, size: int, reach: float, games: list[Board]) -> None:
+    """Add the games. One goes on in a line that has its next number, or is within `reach` lines.
+
+    A name, a board, a title or a result always ends it.
+    """
+    is_open, above = False, 0
+    for number, line in uncommented_lines(text):
+        with errors_at(f"line {number}: "):
+            parts = game_parts(line, Board(size), *games[-1:]) if line else None
+        is_near, above = number - above <= reach, number
+        if not parts:
+            is_open &= not line
+            continue
+
+        is_named = parts["cells"] or re.search(r"[^\W\d_]", parts["label"])
+        goes_on = is_open and not is_named and (is_near or has_next_number(line, games[-1]))
+        with errors_at(f"line {number}, game {len(games) + (not goes_on)}, "):
+            if not goes_on:
+                games.append(Board.from_string(parts["cells"]) if parts["cells"] else Board(size))
+            is_open = not play_typed(games[-1], parts)
 
 
-def typed_games(lines: Sequence[TypedLine], size: int) -> list[Board]:
-    start = Board(size)
-    loose = (line for line in lines if line.moves and not line.is_next and not line.cells)
-    wraps = any(line.legal_share(start) < 1 for line in loose)
-
-    games: list[Board] = []
-    for line in lines:
-        if games and line.goes_on_with(games[-1], start, wraps):
-            play_recorded(games[-1], line.recorded(), len(games))
-        elif line.has_game():
-            record = Record(line.number, size, line.cells or None, line.recorded())
-            games.append(record.replayed(len(games) + 1))
-    return games
-
-
-def require_no_game(text: str, first: int, kind: str) -> None:
-    """Between the games of a format there may be titles, and nothing else."""
-    for number, typed in uncommented_lines(text, first):
-        if (
-            "]" in typed
-            or "(;" in typed
-            or typed_line(number, typed, BOARD_SIZE.default).has_game()
-        ):
-            raise ReversiError(f"line {number}: {quoted(typed)} is not {kind}")
+def typed_games(text: str, size: int) -> list[Board]:
+    """The first layout in which all is legal: a game to a line, to a paragraph, or to a title."""
+    require_few_games(re.finditer(r"(?im)^.*?(?:[a-p]\d|[-.xo*bw]{16})", text))
+    failures = []
+    for reach in 0, 1, math.inf:
+        games: list[Board] = []
+        try:
+            play_lines(text, size, reach, games)
+            return games
+        except ReversiError as error:
+            failures.append((sum(len(game.plies) for game in games), error))
+    raise max(failures, key=lambda failure: failure[0])[1]  # of the layout that came furthest
 
 
 # ==================================================================================================
@@ -6496,60 +6434,42 @@ PGN_TOKEN = re.compile(
     r"|(?P<text>[^\s][^\n\[{();$]*)"
 )
 PGN_VARIANTS = ("", "othello", "reversi", "standard", "from position", "xot")
+PGN_HEADING = "black", "white", "event", "date"
+XOT_MOVES = 8  # that the variant imposes
 START_TAGS = ("fen", "position", "startposition", "initialposition", "start", "setup")
 GAME_TREE_START = re.compile(r"\(\s*+;\s*+[A-Z][A-Za-z]{0,20}\s*+\[")
 GGF_VALUE, SGF_VALUE = r"\[([^\]]*+)\]", r"\[((?:[^\]\\]|\\[\s\S])*+)\]"  # which has escapes
 SGF_MARK = re.compile(r"[];]\s*+(?:G[a-z]*M|F[a-z]*F)[a-z]*\s*+\[(?:\d+|othello_\w+)\]")
-SGF_CHARSET = re.compile(  # one that Python knows, in a file with no byte order mark
-    rb"(?is)\s*+\(.{0,2000}?\bCA\[(shift[-_]jis|sjis|cp932|cp936|cp950|"
-    rb"big5|koi8-r|gbk|gb2312|gb18030|euc-jp|euc-kr|windows-125[0-8])\]"
-)
 Fields: TypeAlias = list[tuple[str, str]]  # each tag with its value
 MOVE_TAGS = {"B": "black", "W": "white"}
-HEADING_TAGS = "PB", "PW", "EV", "DT"  # in SGF and GGF
+SGF_HEADING, GGF_HEADING = ("PB", "PW", "EV", "DT"), ("PB", "PW", "PC", "DT")
 WTHOR_HEADER, WTHOR_GAME = struct.Struct("<4BIHH4B"), struct.Struct("<3H2B60s")
 WTHOR_PADDING = bytes([92])  # Edax's, where the format has 0
-
 OTHER_FORMATS = {
-    "a ZIP archive or an office document": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-    "a compressed file": rb"\x1f\x8b|7z\xbc\xaf|Rar!",
-    "PDF": rb"%PDF-",
-    "RTF": rb"\{\\rtf",
-    "JSON": rb'(?:\xef\xbb\xbf)?\s*[\[{][\s\[{]*"[^"\n]*"\s*[:,\]]',
-    "XML or HTML": rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:\?xml|!doctype|html)",
+    "a ZIP archive or an office document": "PK\x03\x04",
+    "PDF": "%PDF-",
+    "RTF": r"\{\\rtf",
+    "JSON": r'\s*[\[{][\s\[{]*"[^"\n]*"\s*[:,\]]',
+    "XML or HTML": r"(?i)\s*<(?:\?xml|!doctype|html)",
 }
-# A full-width square in Shift JIS, EUC or GBK, and Big5. A line of them would pass for a title.
-WIDE_SQUARE = (
-    rb"(?:\x82[\x60-\x6f\x81-\x90]\x82[\x50-\x58]|\xa3[\xc1-\xd0\xe1-\xf0]\xa3[\xb1-\xb9]"
-    rb"|\xa2[\xcf-\xde\xe9-\xf8]\xa2[\xb0-\xb8])"
-)
-WIDE_MOVES = re.compile(rb"(?m)%b(?:[^\n]{0,4}%b|(?<=^....)\r?$)" % (WIDE_SQUARE, WIDE_SQUARE))
 
 
-def csv_lines(text: str, header: re.Match[str], size: int) -> Iterator[TypedLine]:
-    """The column that the header names. A row that does not fit it is read as a typed line."""
-    yield from typed_lines(text[: header.start()], size)
+def csv_games(text: str, header: Found, size: int) -> Iterator[Board]:
+    """The column that the header names. The other named ones are tags, and may hold the start."""
+    require_titles(text[: header.start()])
+    require_few_games(re.finditer(r"(?m)^.*\w", text[header.end() :].partition("\n")[2]))
     above = text.count("\n", 0, header.start())
     table = re.sub(f'(?m)" ++(?={header[1]}|$)', '"', text[header.start() :])
     rows = csv.reader(io.StringIO(table), delimiter=header[1], strict=True)
     usual_limit = csv.field_size_limit(MAX_FILE_BYTES)
     try:
-        names = [plain(name) for name in next(rows)]
+        names, count = list(map(plain, next(rows))), 0
         column = next(at for at, name in enumerate(names) if re.fullmatch(CSV_MOVES, name))
-        for row in rows:
-            number = above + rows.line_num
-            cells = [" ".join(plain(cell).split()) for cell in row]
-            typed = header[1].join(cells)
-            moves = cells[column] if column < len(cells) <= len(names) else ""
-            is_cut_up = re.match(rf"{SQUARE}\n{SQUARE}", "\n".join(cells[column:]))  # f5,d6
-            if typed.startswith(("# ", "% ")) or COMMENT.match(moves):
-                continue
-            if MOVES_FROM_A_SQUARE.search(moves) and not is_cut_up:
-                line = typed_line(number, moves, size)
-                start = line.cells or next(filter(is_board_string, cells), "")  # in any cell
-                yield line._replace(label="row", cells=start, moves=line.moves or moves)
-            else:
-                yield typed_line(number, typed, size)
+        for row in (row for row in rows if row and not row[0].startswith(("# ", "% "))):
+            with errors_at(f"line {above + rows.line_num}, game {count + 1}, "):
+                if board := csv_game(row, names, column, size):
+                    count += 1
+                    yield board
     except (csv.Error, StopIteration):
         problem = "a quote in the CSV is not closed, or text follows it in the same cell"
         raise ReversiError(f"line {above + rows.line_num}: {problem}") from None
@@ -6557,98 +6477,133 @@ def csv_lines(text: str, header: re.Match[str], size: int) -> Iterator[TypedLine
         csv.field_size_limit(usual_limit)
 
 
-def is_board_string(text: str) -> bool:
-    return len(leading_cells(plain(text))) > BOARD_SIZE.low**2
+def csv_game(row: list[str], names: list[str], column: int, size: int) -> Board | None:
+    cells = [" ".join(line for _, line in uncommented_lines(cell)) for cell in row]
+    moves, following, *_ = *cells[column:], "", ""
+    start = next((cell for cell in cells if cell != moves and re.fullmatch(CELLS, cell)), "")
+    if not (parts := game_parts(f"{start} {moves}".strip(), Board(size))):
+        require_title(" ".join(cells))
+        return None
+    play_typed(board := Board.from_string(parts["cells"]) if parts["cells"] else Board(size), parts)
+
+    unnamed = (cell for name, cell in itertools.zip_longest(names, cells) if cell and not name)
+    strays = [cell for cell in unnamed if ANY_SQUARE.search(cell)]
+    strays += (
+        [following] if re.match(SQUARE, following) and following[:2] in board.legal_moves() else []
+    )
+    if strays:
+        raise ReversiError(
+            f"{quoted(strays[0])} is outside the column of moves; put a game in one cell"
+        )
+    return board
 
 
-def tagged_record(
-    line: int, tags: Mapping[str, str], moves: list[RecordedMoves], size: int
-) -> Record:
-    variant = tags.get("variant", "").lower()
-    if variant not in PGN_VARIANTS:
-        raise ReversiError(f"line {line}: the variant {quoted(variant)} is not supported")
-    starts = [
-        value
-        for tag, value in tags.items()
-        if (tag in START_TAGS and value not in ("", "0", "1")) or is_board_string(value)
-    ]
-    if len(set(starts)) > 1 or (tags.get("setup") == "1" and not starts):
-        raise ReversiError(f"line {line}: the start position is unclear; give one FEN tag")
-    if starts and re.match(r"([pP\d]+/)+[pP\d]+\s", starts[0]):
-        raise ReversiError(f"line {line}: a FEN as in chess is not read; give a board string")
-
-    written = tags.get("size", tags.get("boardsize", str(size)))
-    if not (number := re.fullmatch(r"(\d\d?)(x\1)?", written)):
-        raise ReversiError(f"line {line}: {quoted(written)} is not a board size")
-    heading = [tags.get(tag, "") for tag in ("black", "white", "event", "date")]
-    return Record(line, int(number[1]), starts[0] if starts else None, moves, heading)
+def headed(board: Board, tags: Mapping[str, str], heading: Sequence[str]) -> Board:
+    black, white, event, date = (printable(tags.get(tag, ""), 200) for tag in heading)
+    board.players, board.occasion = (black, white), (event, date)
+    return board
 
 
 def unescaped(value: str) -> str:
     return re.sub(r"\\(.)", r"\1", value).strip()
 
 
-def pgn_records(text: str, size: int) -> Iterator[Record]:
+def pgn_game(
+    tags: Mapping[str, str], moves: Sequence[tuple[int, str]], size: int, number: int
+) -> Board:
+    """`moves` are lines of text with their numbers, and begin with that of the first tag."""
+    with errors_at(f"line {moves[0][0]}, game {number}, "):
+        board, has_result = headed(pgn_start(tags, size), tags, PGN_HEADING), False
+    for line, text in moves:
+        with errors_at(f"line {line}, game {number}, "):
+            has_result = board.replay(text, has_result)
+
+    board.imposed = XOT_MOVES if tags.get("variant", "").lower() == "xot" else 0
+    if "resign" in tags.get("termination", "").lower():
+        black, _, white = tags.get("result", "").partition("-")
+        note_resignation(
+            board, "black" if black == "0" else "white" if white == "0" else board.turn
+        )
+    board.compact()
+    return board
+
+
+def pgn_start(tags: Mapping[str, str], size: int) -> Board:
+    if (variant := tags.get("variant", "").lower()) not in PGN_VARIANTS:
+        raise ReversiError(f"the variant {quoted(variant)} is not supported")
+    starts = {
+        value
+        for tag, value in tags.items()
+        if (tag in START_TAGS and value not in ("", "0", "1"))
+        or (tag not in PGN_HEADING and re.fullmatch(CELLS, plain(value)))
+    }
+    if len(starts) > 1 or (tags.get("setup") == "1" and not starts):
+        raise ReversiError("the start position is unclear; give one FEN tag")
+    if any(re.match(r"([pP\d]+/)+[pP\d]+\s", start) for start in starts):
+        raise ReversiError("a FEN as in chess is not read; give a board string")
+
+    written = tags.get("size", tags.get("boardsize", str(size)))
+    if not (number := re.fullmatch(r"(\d\d?)(x\1)?", written)):
+        raise ReversiError(f"{quoted(written)} is not a board size")
+    return Board.from_string(starts.pop()) if starts else Board(int(number[1]))
+
+
+def pgn_games(text: str, size: int) -> Iterator[Board]:
+    require_few_games(re.finditer(r'(?m)(?:^[ \t]*+\[\w+[ \t]*".*\n)++', text))
     tags: dict[str, str] = {}
-    moves: list[RecordedMoves] = []
-    first = nesting = 0
+    moves: list[tuple[int, str]] = []
+    number, nesting = 1, 0
     for line, token in with_lines(PGN_TOKEN, text):
         if tag := (token["tag"] or "").lower():
             if nesting:
                 break
             # Some programs write a tag twice, so only these mark the game after one with no moves.
-            if moves or (tag in tags and tag in (next(iter(tags)), "black", *START_TAGS)):
-                yield tagged_record(first, tags, moves, size)
-                tags, moves = {}, []
-            first = first if tags else line
+            if moves[1:] or (tag in tags and tag in (next(iter(tags)), "black", *START_TAGS)):
+                yield pgn_game(tags, moves, size, number)
+                tags, moves, number = {}, [], number + 1
+            moves = moves or [(line, "")]
             tags.setdefault(tag, unescaped(token["value"]))
         elif comment := token["comment"]:
-            has_swallowed_moves = "{" in comment[1:] and ONE_SQUARE.search(plain(comment))
+            has_swallowed_moves = "{" in comment[1:] and ANY_SQUARE.search(plain(comment))
             if has_swallowed_moves or re.search(rf"\n[ \t]*+{PGN_TAG}", comment):
                 raise ReversiError(f"line {line}: the comment {quoted(comment)} is not closed")
-        elif token["bracket"]:  # variations are not the game
+        elif token["bracket"]:  # a variation counts as a comment
             nesting = max(0, nesting + (1 if token[0] == "(" else -1))
-        elif token["text"] and not nesting:
-            if token[0][0] in "[{":
+        elif (words := plain(token["text"] or "")) and not nesting:
+            if words[0] in "[{":
                 raise ReversiError(f"line {line}: {quoted(token[0])} is not closed as PGN asks")
-            if holds_pgn_moves(plain(token[0]), bool(moves), size):
-                moves.append(RecordedMoves(line, token[0]))
+            if tags and re.search(rf"{ANY_SQUARE.pattern}|^\d+\.|^(?:{ANY_PASS}|{RESULT})$", words):
+                moves.append((line, words))
+            else:
+                require_titles(words, line)
     if nesting:
-        raise ReversiError(f"line {first}: the game has a '(' that is never closed")
-    yield tagged_record(first, tags, moves, size)
+        raise ReversiError(f"game {number} has a '(' that is never closed")
+    yield pgn_game(tags, moves or [(1, "")], size, number)
 
 
-def holds_pgn_moves(text: str, in_game: bool, size: int) -> bool:
-    """Titles may stand between games, but there is no label or remark on a line of moves."""
-    could_go_on = ONE_SQUARE.search(text) or re.match(r"\d+\.", text)
-    if TWO_SQUARES.search(text) or (in_game and could_go_on):
-        return True
-    with contextlib.suppress(ReversiError):  # it may be a move, and so is replayed
-        return typed_line(0, text, size).has_game()
-    return True
-
-
-def tree_records(text: str) -> Iterator[Record]:
+def tree_games(text: str) -> Iterator[Board]:
     """SGF and GGF, which differ in their values and in what the tags mean."""
-    value, record_of = (SGF_VALUE, sgf_record) if SGF_MARK.search(text) else (GGF_VALUE, ggf_record)
-    end, line_of_end = 0, 1
+    require_few_games(re.finditer(r"\bGM\s*\[", text))
+    value, game_of = (SGF_VALUE, sgf_game) if SGF_MARK.search(text) else (GGF_VALUE, ggf_game)
+    end, line_of_end, numbers = 0, 1, itertools.count(1)
     for line, opening in with_lines(GAME_TREE_START, text):
         if opening.start() >= end:  # else it is a variation, or inside a comment
-            require_no_game(text[end : opening.start()], line_of_end, "part of a game")
-            fields, end = main_line_fields(line, text, opening.start(), value)
+            require_titles(text[end : opening.start()], line_of_end)
+            with errors_at(f"line {line}, game {next(numbers)}, "):
+                fields, end = main_line_fields(text, opening.start(), value)
+                yield game_of(fields)
             line_of_end = line + text.count("\n", opening.start(), end)
-            yield record_of(line, fields)
-    require_no_game(text[end:], line_of_end, "part of a game")
+    require_titles(text[end:], line_of_end)
 
 
-def main_line_fields(line: int, text: str, start: int, value: str) -> tuple[Fields, int]:
+def main_line_fields(text: str, start: int, value: str) -> tuple[Fields, int]:
     """All that comes before the tree's first closing bracket, and where the tree ends."""
     pattern = re.compile(rf"\s*(?:(?P<mark>[();])|(?P<tag>[A-Za-z]\w*)(?P<values>(?:\s*{value})+))")
     fields: Fields = []
     end, nesting, in_main_line = start, 0, True
     while nesting or end == start:
         if not (token := pattern.match(text, end)):
-            raise ReversiError(f"line {line}: the game is cut short at {quoted(text[end:])}")
+            raise ReversiError(f"the game is cut short at {quoted(text[end:])}")
         end = token.end()
         nesting += {"(": 1, ")": -1}.get(token["mark"], 0)
         in_main_line = in_main_line and token["mark"] != ")"
@@ -6658,37 +6613,42 @@ def main_line_fields(line: int, text: str, start: int, value: str) -> tuple[Fiel
     return fields, end
 
 
-def recorded_moves(line: int, fields: Fields, move_in: Callable[[str], str]) -> list[RecordedMoves]:
-    moves = ((tag, value) for tag, value in fields if tag in MOVE_TAGS)
-    return [RecordedMoves(line, move_in(value), MOVE_TAGS[tag]) for tag, value in moves]
+def play_fields(board: Board, fields: Fields, move_in: Callable[[str], str]) -> Board:
+    """With the result if that is a resignation: W+R in SGF, and -64:r in GGF."""
+    for tag, value in fields:
+        if tag in MOVE_TAGS:
+            board.replay_move(move_in(value), MOVE_TAGS[tag])
+    if re.search(r"[+:]r", result := dict(fields).get("RE", "").lower()):
+        note_resignation(board, "black" if result[0] in "w-" else "white")
+    board.compact()
+    return board
 
 
-def ggf_record(line: int, fields: Fields) -> Record:
+def ggf_game(fields: Fields) -> Board:
     tags = dict(fields)
-    kind = re.fullmatch(r"s?(\d+)(?:[kbw]|r\d*)*", tags.get("TY", "8"))
+    kind = re.fullmatch(r"s?(\d{1,3})(?:[kbw]|r\d*)*", tags.get("TY", "8"))
     if tags.get("GM", "othello").lower() not in ("othello", "reversi") or not kind:
         described = f"{tags.get('GM', '')} {tags.get('TY', '')}".strip()
-        raise ReversiError(f"line {line}: the game type {quoted(described)} is not supported")
+        raise ReversiError(f"the game type {quoted(described)} is not supported")
 
-    cells = re.sub(r"^\s*\d+", "", tags["BO"]) if "BO" in tags else None
-    moves = recorded_moves(line, fields, lambda value: value.partition("/")[0])  # then its time
-    return Record(line, int(kind[1][:3]), cells, moves, [tags.get(tag, "") for tag in HEADING_TAGS])
+    cells = re.sub(r"^\s*\d+", "", tags.get("BO", ""))
+    board = headed(Board.from_string(cells) if cells else Board(int(kind[1])), tags, GGF_HEADING)
+    return play_fields(board, fields, lambda value: value.partition("/")[0])  # then its time
 
 
-def sgf_record(line: int, fields: Fields) -> Record:
+def sgf_game(fields: Fields) -> Board:
     fields = [(tag, unescaped(value)) for tag, value in fields]
     tags = dict(fields)
     written = re.fullmatch(r"(?:2|othello_\w+) (\d\d?)", f"{tags.get('GM')} {tags.get('SZ', 8)}")
     if not written:
-        raise ReversiError(f"line {line}: this SGF is not Othello, GM[2], on a square board")
+        raise ReversiError("this SGF is not Othello, GM[2], on a square board")
     in_play = itertools.dropwhile(lambda field: field[0] not in MOVE_TAGS, fields)
     if any(tag in ("AB", "AW", "AE") for tag, _ in in_play):
-        raise ReversiError(f"line {line}: this SGF sets discs up in the middle of the game")
+        raise ReversiError("this SGF sets discs up in the middle of the game")
 
     size = int(written[1])
-    moves = recorded_moves(line, fields, lambda value: sgf_move(value, size))
-    cells = sgf_start(fields, size) if "AB" in tags or "AW" in tags else None
-    return Record(line, size, cells, moves, [tags.get(tag, "") for tag in HEADING_TAGS])
+    board = sgf_start(fields, size) if "AB" in tags or "AW" in tags else Board(size)
+    return play_fields(headed(board, tags, SGF_HEADING), fields, lambda text: sgf_move(text, size))
 
 
 def sgf_move(value: str, size: int) -> str:
@@ -6700,85 +6660,89 @@ def sgf_move(value: str, size: int) -> str:
     return f"{value[0]}{ord(value[1]) - ord('a') + 1}" if re.fullmatch("[a-z]{2}", value) else value
 
 
-def sgf_start(fields: Fields, size: int) -> str:
-    cells = ["-"] * size**2
+def sgf_start(fields: Fields, size: int) -> Board:
+    cells = np.full((size, size), "-")
     for tag, value in fields:
         if mark := {"AB": "X", "AW": "O", "AE": "-"}.get(tag):
             corners = [Board(size).square_of(sgf_move(point, size)) for point in value.split(":")]
             (top, left), (bottom, right) = divmod(corners[0], size), divmod(corners[-1], size)
-            for row, col in block_of(top, left, bottom - top + 1, right - left + 1):
-                cells[row * size + col] = mark
+            cells[top : bottom + 1, left : right + 1] = mark
     movers = (value if tag == "PL" else tag for tag, value in fields if tag in ("PL", "B", "W"))
-    return "".join(cells) + next(movers, "B")
+    return Board.from_string("".join(cells.flat) + next(movers, "B"))
 
 
 def is_wthor(data: bytes) -> bool:
-    if len(data) < WTHOR_HEADER.size:
-        return False
-    century, _, month, day, games, *_ = WTHOR_HEADER.unpack_from(data)
-    dated = century in (19, 20, 21) and month <= 12 and day <= 31
+    century, _, month, day, games, *_ = WTHOR_HEADER.unpack_from(data[:16].ljust(16, b"\xff"))
+    dated = century in (19, 20, 21) and month <= 12 and day <= 31 and len(data) >= 16
     return bool(dated or len(data) == WTHOR_HEADER.size + games * WTHOR_GAME.size)
 
 
-def wthor_records(data: bytes) -> Iterator[Record]:
+def wthor_games(data: bytes) -> Iterator[Board]:
     games, _, _, size = WTHOR_HEADER.unpack_from(data)[4:8]
     if size not in (0, 8):
         raise ReversiError(f"only 8x8 WTHOR files are supported, and this one is {size}x{size}")
     if len(data) != WTHOR_HEADER.size + games * WTHOR_GAME.size:
         raise ReversiError(f"the WTHOR header promises {games:,} games, but the length differs")
+    require_few_games(range(games))
 
     names = [f"{'zabcdefghi'[code % 10]}{code // 10}" for code in range(256)]  # 10 * row + column
-    for *_, codes in WTHOR_GAME.iter_unpack(data[WTHOR_HEADER.size :]):
+    for number, (*_, codes) in enumerate(WTHOR_GAME.iter_unpack(data[WTHOR_HEADER.size :]), 1):
         moves = "".join(names[code] for code in codes.partition(b"\0")[0].rstrip(WTHOR_PADDING))
-        yield Record(0, 8, None, [RecordedMoves(0, moves)])
+        with errors_at(f"game {number}, "):
+            yield Board.from_transcript(moves)
 
 
-def replayed(records: Iterable[Record]) -> list[Board]:
-    counted_first = list(itertools.islice(records, MAX_FILE_GAMES + 1))
-    require_few_games(len(counted_first))
-    return [record.replayed(number) for number, record in enumerate(counted_first, 1)]
+def decoded(data: bytes) -> str:
+    """With any line ends. A byte that is no part of a character becomes U+FFFD."""
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
+    return text.replace("\ufeff", "").rstrip("\x1a")
 
 
-def games_in(data: bytes, size: int) -> list[Board]:
+def games_in(text: str, size: int) -> list[Board]:
     """The format is told by the content."""
-    for name, signature in OTHER_FORMATS.items():
-        if re.match(signature, data):
+    for name, start in OTHER_FORMATS.items():
+        if re.match(start, text):
             raise ReversiError(f"this is {name}, which is not read; save the moves as text or CSV")
-    if is_wthor(data):
-        return replayed(wthor_records(data))
-
-    charset = SGF_CHARSET.match(data)
-    text = decoded(data, charset[1].decode() if charset else None)
     if "\0" in text:
-        raise ReversiError("this is neither text nor WTHOR")
+        raise ReversiError("this is neither text nor WTHOR; a compressed file must be unpacked")
     tree, tag = GAME_TREE_START.search(text), re.search(r"(?m)^[^#%\n\[]*+" + PGN_TAG, text)
     if tree and not (tag and tag.start("tag") < tree.start()):  # a name may look like the other
-        return replayed(tree_records(text))
-
-    if wide := WIDE_MOVES.search(data):
-        line = data.count(b"\n", 0, wide.start()) + 1
-        raise ReversiError(f"line {line} is in another encoding; save it as UTF-8")
+        return list(tree_games(text))
     if tag:
-        return replayed(pgn_records(text, size))
+        return list(pgn_games(text, size))
     header = CSV_HEADER.search(text[:2000])
-    lines = csv_lines(text, header, size) if header else typed_lines(text, size)
-    return typed_games(marked_lines(lines), size)
+    return list(csv_games(text, header, size)) if header else typed_games(text, size)
+
+
+def size_advice(text: str) -> str:
+    """A transcript does not state its size, so name one on which a short file is legal."""
+    fitting = []
+    for size in BOARD_SIZES if len(text) < 100_000 else ():
+        with contextlib.suppress(ReversiError):
+            fitting += games_in(text, size)[:1]
+    size = max(fitting, key=Board.is_over).size if fitting else 0
+    return f"; it is legal on {board_name(size)}, so try --board-size {size}" if size else ""
 
 
 def parse_games(data: bytes, source: str, size: int) -> list[Board]:
     """The games in `data`; errors name `source`."""
-    size = checked_rules(size).size
+    size, text = checked_rules(size).size, "" if is_wthor(data) else decoded(data)
+    recoding = "save it as UTF-8, since some of its letters are in another encoding"
     try:
-        games = games_in(data, size)
+        games = list(wthor_games(data)) if is_wthor(data) else games_in(text, size)
+        if not games:
+            raise ReversiError(
+                "no game found; give moves, a board string, PGN, GGF, SGF, CSV or WTHOR"
+            )
     except ReversiError as error:
-        raise ReversiError(f"{source}: {error}") from None
-    if not games:
-        formats = "moves, a board string, PGN, GGF, SGF, CSV or WTHOR"
-        raise ReversiError(f"{source}: no game found; give {formats}")
+        advice = f"; {recoding}" if "\ufffd" in text and "\0" not in text else size_advice(text)
+        raise ReversiError(f"{source}: {error}{advice}") from None
+    if "\ufffd" in text:
+        notice(f"{source}: {recoding}.")
     return games
 
 
-def read_games(path: str | bytes | Path, size: int = 8) -> list[Board]:
+def read_games(path: str | Path, size: int = 8) -> list[Board]:
     """Read typed games, board strings, PGN, GGF, SGF, CSV or WTHOR, each played to its last move.
 
     `size` applies where the file does not give one. Raises ReversiError, with the game and the
@@ -6789,31 +6753,23 @@ def read_games(path: str | bytes | Path, size: int = 8) -> list[Board]:
     return parse_games(read_bytes("-" if path == "-" else file, MAX_FILE_BYTES), source, size)
 
 
-def solved_position(line: str) -> SolvedPosition:
+def solved_position(parts: Found) -> SolvedPosition:
     """OBF: a board string, then "; G8:+18" for each move, or "; +18" for the position alone."""
-    board, scores, values = Board.from_string(line), {}, []
-    for entry in filter(str.strip, re.split("[%#]", line)[0].split(";")[1:]):
-        if not (pair := re.fullmatch(r"\s*(?:(\w+)\s*:)?\s*([-+]?\d{1,3})\s*", entry)):
-            raise ReversiError(f"{quoted(entry.strip())} is not a pair such as G8:+18")
-        values.append(int(pair[2]))
-        if pair[1]:
-            scores[board.after(pair[1]).plies[-1]] = int(pair[2])
-    if not values:
+    board = Board.from_string(parts["cells"] or parts.string)
+    if rest := (parts["moves"] + parts["remark"]).strip("; \t"):
+        raise ReversiError(f"{quoted(rest)} is not a pair such as G8:+18")
+    if not (pairs := re.findall(r";\s*(?:(\w+)\s*:\s*)?([-+]?\d{1,3})", parts["scores"])):
         raise ReversiError("the position has no move:score pairs")
-    return SolvedPosition(board, max(values), scores)
+    scores = {board.after(move).plies[-1]: int(score) for move, score in pairs if move}
+    return SolvedPosition(board, max(int(score) for _, score in pairs), scores)
 
 
 def read_solved_positions(path: str) -> list[SolvedPosition]:
     solved = []
-    data, where = read_bytes(path, MAX_FILE_BYTES), path
-    try:
-        for number, typed in uncommented_lines(decoded(data)):
-            where = f"{path}: line {number}"
-            line = typed_line(number, typed, BOARD_SIZE.default)
-            if line.has_game():
-                solved.append(solved_position(typed.removeprefix(line.label)))
-    except ReversiError as error:
-        raise ReversiError(f"{where}: {error}") from None
+    for number, line in uncommented_lines(decoded(read_bytes(path, MAX_FILE_BYTES))):
+        with errors_at(f"{path}: line {number}: "):
+            if parts := game_parts(line):
+                solved.append(solved_position(parts))
     if not solved:
         raise ReversiError(f"{path}: no position found; give an OBF file")
     return solved
@@ -6829,13 +6785,17 @@ def pgn_text(board: Board) -> str:
     """The seven standard tags. As in other Othello programs, the result is the discs."""
     (black, white), (event, date) = board.players, board.occasion
     date = ".".join(parts) if len(parts := date_parts(board)) == 3 else date or "????.??.??"
-    result = "{}-{}".format(*club_score(board)) if board.is_over() else "*"
+    result = "{}-{}".format(*club_score(board)) if has_ended(board) else "*"
     tags = {"Event": event or "?", "Site": "?", "Date": date, "Round": "?"}
     tags |= {"White": white or "?", "Black": black or "?", "Result": result}
     if board.origin() != Board():
         tags |= {"SetUp": "1", "FEN": board.origin().to_string()}
+    tags |= {
+        "Variant": "xot" * bool(board.imposed),
+        "Termination": board.resigned and "resignation",
+    }
     escaped = {tag: re.sub(r'(["\\])', r"\\\1", value) for tag, value in tags.items()}
-    head = "".join(f'[{tag} "{value}"]\n' for tag, value in escaped.items())
+    head = "".join(f'[{tag} "{value}"]\n' for tag, value in escaped.items() if value)
 
     moves = [board.name_of(square) for square in board.plies if square != PASS]
     rounds = [f"{at // 2 + 1}. {' '.join(moves[at : at + 2])}" for at in range(0, len(moves), 2)]
@@ -6843,12 +6803,14 @@ def pgn_text(board: Board) -> str:
 
 
 def ggf_text(board: Board) -> str:
-    """GGF has no tag for the event, and no way to write a bracket in a name."""
-    black, white = (name.replace("[", "(").replace("]", ")") for name in board.players)
-    date = f"DT[{'.'.join(date_parts(board))}]".removesuffix("DT[]")
+    """GGF has only a place to stand for the event, and no way to write a bracket in a name."""
+    values = *board.players, board.occasion[0], ".".join(date_parts(board))
+    plain_values = (value.replace("[", "(").replace("]", ")") for value in values)
+    tags = dict(zip(GGF_HEADING, plain_values, strict=True), TY=str(board.size))
+    if has_ended(board):
+        tags["RE"] = f"{margin_for('black', board):+}{board.resigned and ':r'}"
+    head = "GM[Othello]" + "".join(f"{tag}[{value}]" for tag, value in tags.items() if value)
     start = board.origin().to_string().replace("X", "*")
-    result = f"RE[{board.margin():+}]" if board.is_over() else ""
-    head = f"GM[Othello]{date}PB[{black}]PW[{white}]TY[{board.size}]{result}"
     plies = board.colored_plies()
     moves = "".join(f"{color[0].upper()}[{board.name_of(square)}]" for color, square in plies)
     return f"(;{head}BO[{board.size} {start}]{moves};)\n"
@@ -6859,7 +6821,7 @@ def sgf_text(board: Board) -> str:
     points = [f"[{chr(97 + col)}{chr(97 + row)}]" for row, col in block_of(0, 0, *[board.size] * 2)]
     start, result = board.origin(), margin_text(board)
     values = *board.players, board.occasion[0], "-".join(date_parts(board))
-    tags = dict(zip(HEADING_TAGS, values, strict=True), RE=result if board.is_over() else "")
+    tags = dict(zip(SGF_HEADING, values, strict=True), RE=result if has_ended(board) else "")
     escaped = {tag: re.sub(r"([]\\])", r"\\\1", value) for tag, value in tags.items()}
     head = "".join(f"{tag}[{value}]" for tag, value in escaped.items() if value.strip("?"))
 
@@ -6874,6 +6836,12 @@ def sgf_text(board: Board) -> str:
     return f"(;{root}\n{textwrap.fill(moves, 79)})\n"
 
 
+def transcript_text(board: Board) -> str:
+    resignation = board.resigned and f" ({board.resigned.title()} resigned)"
+    event = f"# {board.occasion[0]}\n" if board.occasion[0].strip("?") else ""
+    return f"{event}{typed_text(board)}{resignation}\n"
+
+
 WRITERS = {"PGN": pgn_text, "GGF": ggf_text, "SGF": sgf_text}
 
 
@@ -6882,13 +6850,150 @@ def format_of(path: Path) -> str:
 
 
 def games_bytes(path: Path, games: Iterable[Board]) -> bytes:
-    return "".join(map(WRITERS.get(format_of(path), typed_text), games)).encode()
+    return "".join(map(WRITERS.get(format_of(path), transcript_text), games)).encode()
 
 
-def save_game(path: Path, game: Board) -> str:
-    require_writable(path)
-    write_atomically(path, games_bytes(path, [game]))
-    return f"Saved {path} as {format_of(path)}."
+# ==================================================================================================
+# Study
+# ==================================================================================================
+
+
+def before_move(game: Board, move: int) -> Board:
+    if move > len(turns := game.turns()):
+        raise ReversiError(f"there is no move {move}: the game has {counted(len(turns), 'move')}")
+    return turns[move - 1]
+
+
+class Explanation(NamedTuple):
+    """The search by which an agent chose a move."""
+
+    board: Board  # before the move
+    title: str
+    rows: list[SearchRow]  # empty if it has no search to show
+    reason: str
+
+    @classmethod
+    def of(cls, agent: Agent, board: Board, opinion: Opinion) -> Explanation:
+        title = f"{agent.name} played {board.name_of(opinion.square)} as {board.turn.title()}"
+        if not isinstance(agent, NetworkAgent):
+            return cls(board, f"{title}, and has no search to show.", [], "")
+        rows = agent.rows_for(board, opinion)
+        is_plain = rows[0].visits > max((row.visits for row in rows[1:]), default=-1)
+        why = opinion.reason or "the policy alone takes the highest prior"
+        reason = "" if is_plain else f"{rows[0].move} is not the most visited, but {why}."
+        return cls(board, f"{title}:", rows, reason)
+
+
+class Study:
+    """A game, a place in it, and the variation being tried. The terminal and the window share it.
+
+    A line is a list of boards: one before each move or resignation, and one at its end. Each
+    board that is played here records who played it.
+    """
+
+    def __init__(self, record: Board, move: int | None = None) -> None:
+        self.record = record  # as it was read, with its players
+        self.game = [*record.turns(), record.copy()]
+        if record.resigned:
+            self.game.insert(-1, list(record.history())[-1])
+        else:
+            self.game[-1].pass_if_forced()
+        self.line = self.game  # the one that is shown
+        self.place = before_move(record, move).move_number() - 1 if move else len(self.game) - 1
+        self.fork: int | None = None  # the place where the variation leaves the game
+        self.is_closed = bool(move) or has_ended(record)  # no move changes the game any more
+        self.review: Review | None = None
+        self._is_taken_back = False
+        self._kept = [self.game[-1]]  # games that stand in a file
+        self._files: dict[Path, Board] = {}  # what it has saved
+        self._explanations: dict[str, Explanation | None] = {}  # by the moves that they led to
+
+    @property
+    def board(self) -> Board:
+        return self.line[self.place]
+
+    def is_live(self) -> bool:
+        """Whether a move here goes on with the line: at the end of a variation or an open game, or
+        after a take-back there. Any other move begins a variation."""
+        at_end = self.place == len(self.line) - 1 or self._is_taken_back
+        return at_end and (self.fork is not None or not self.is_closed)
+
+    def go_to(self, place: int) -> None:
+        self.place = min(max(place, 0), len(self.line) - 1)
+        self._is_taken_back = False
+
+    def branch(self) -> None:
+        self.fork = self.place if self.fork is None else min(self.fork, self.place)
+        self.line = self.line[: self.place + 1]
+
+    def back(self) -> None:
+        if self.fork is not None:
+            self.line, self.place, self.fork = self.game, self.fork, None
+            self._is_taken_back = False
+
+    def play(
+        self, square: int | None, players: Sequence[str], why: Explanation | None = None
+    ) -> str:
+        """Play a square, or resign with None, and say so. `players` are Black and White."""
+        board = self.board.copy()
+        if square is None:
+            board.resigned = board.turn
+            news = f"{result_text(board)}."
+        else:
+            news = play_and_announce(board, square)
+            self._explanations[board.transcript()] = why
+
+        if self.fork is not None or not self.is_live():
+            self.branch()
+        event = "" if self.fork is None else f"Variation from move {self.fork + 1}"
+        name_players(board, players[0], players[1], event)
+        self.line[self.place + 1 :] = [board]
+        self.go_to(self.place + 1)
+        self.is_closed |= has_ended(self.game[-1])
+        return news
+
+    def undo(self, colors: Sequence[str]) -> None:
+        """To before the latest move of one of `colors`. In an open game, another replaces it."""
+        moves = range(self.place - bool(self.board.resigned))
+        if not (earlier := [place for place in moves if self.line[place].turn in colors]):
+            raise ReversiError("there is no move of yours to take back")
+        self.place, self._is_taken_back = earlier[-1], True
+
+    def redo(self, colors: Sequence[str]) -> None:
+        if not (later := range(self.place + 1, len(self.line))):
+            raise ReversiError("there is no move to redo")
+        self.place = next((place for place in later if self.line[place].turn in colors), later[-1])
+
+    def why(self) -> Explanation:
+        """Of an agent's latest move, up to the place that is shown."""
+        known = (self._explanations.get(one.transcript()) for one in self.line[self.place :: -1])
+        if not (latest := next(filter(None, known), None)):
+            raise ReversiError("no agent has moved yet, so there is no search to show")
+        return latest
+
+    def save(self, path: Path) -> str:
+        """The whole line. It replaces only its own file, and keeps that unless the game grew."""
+        game, earlier = self.line[-1], self._files.get(path)
+        if os.path.lexists(path) and not earlier:
+            raise ReversiError(f"{path} exists already; choose another name")
+        require_writable(path)
+        has_grown = earlier and game.transcript().startswith(earlier.transcript())
+        old = (
+            games_bytes(path, [earlier]) if earlier and has_grown and not earlier.resigned else b""
+        )
+        write_keeping_old(path, games_bytes(path, [game]), dispensable=old)
+        self._files[path] = game
+        self._kept.append(game)
+        return f"Saved {path} as {format_of(path)}."
+
+    def is_saved(self) -> bool:
+        return any(game is self.game[-1] for game in self._kept)
+
+    def print_transcripts(self) -> None:
+        """On leaving. Each reads back as the same game."""
+        if self.fork is not None:
+            print(f"Variation: {typed_text(self.line[-1])}")
+        print(f"Transcript: {typed_text(self.game[-1])}", flush=True)
 
 
 # ==================================================================================================
@@ -6896,17 +7001,38 @@ def save_game(path: Path, game: Board) -> str:
 # ==================================================================================================
 
 
+class GtpClock:
+    """One side's clock: main time, then periods of so many seconds for so many moves."""
+
+    RESERVE = 0.05  # seconds for each move, to reply and for a search's last step
+
+    def __init__(self, main: float = math.inf, period: float = 0, stones: float = 0) -> None:
+        self.seconds = math.inf if period and not stones else main  # GTP's way to say "no limit"
+        self.stones = 0.0  # to play in those seconds; 0 in the main time
+        self._overtime = period / stones if stones else 0  # for each move
+
+    def allowance(self, board: Board) -> float:
+        moves = self.stones or board.empties() / 2 + 1
+        seconds = self.seconds / moves + (0 if self.stones else self._overtime)
+        return max(0.8 * seconds - self.RESERVE, 0)
+
+    def spend(self, seconds: float) -> None:
+        self.seconds = 0 if self.stones == 1 else max(self.seconds - seconds, 0)
+        self.stones = max(self.stones - 1, 0)
+
+
 class GtpEngine:
     """Speaks GTP version 2 for an agent. A command that fails changes nothing."""
 
     COLOR = "(?:b|w|black|white)"
-    NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
+    NUMBER = r"[-+]?(?:\d{1,18}\.?\d*|\.\d+)"
 
     def __init__(self, agent_for: Callable[[int], Agent], size: int) -> None:
         self.agent_for, self.agent = agent_for, agent_for(size)
         self.boards = [Board(size)]  # one for each play or genmove, to undo
         self.running = True
-        # Each command's syntax, and what it does. Clocks and komi have no effect.
+        self._set_clocks()
+        # Each command's syntax, and what it does. Komi has no effect.
         self.commands: dict[str, tuple[str, Callable[..., str | None]]] = {
             "protocol_version": ("", lambda: "2"),
             "name": ("", lambda: "reversi_rl"),
@@ -6919,8 +7045,8 @@ class GtpEngine:
             "boardsize": ("[0-9]{1,9}", self._boardsize),
             "clear_board": ("", lambda: self._boardsize(self.boards[0].size)),
             "komi": (self.NUMBER, lambda _: None),
-            "time_settings": (" ".join([self.NUMBER] * 3), lambda *_: None),
-            "time_left": (rf"\S+ {self.NUMBER} {self.NUMBER}", lambda *_: None),
+            "time_settings": (" ".join([self.NUMBER] * 3), self._set_clocks),
+            "time_left": (f"{self.COLOR} {self.NUMBER} {self.NUMBER}", self._time_left),
             "play": (self.COLOR + " (?:[a-z][0-9]{1,2}|pass)", self._play),
             "genmove": (self.COLOR, self._genmove),
             "undo": ("", self._undo),
@@ -6955,6 +7081,14 @@ class GtpEngine:
     def _quit(self) -> None:
         self.running = False
 
+    def _set_clocks(self, *settings: str) -> None:
+        self._time_settings = settings
+        self._clocks = {color[0]: GtpClock(*map(float, settings)) for color in COLORS}
+
+    def _time_left(self, color: str, seconds: str, stones: str) -> None:
+        clock = self._clocks[color[0]]
+        clock.seconds, clock.stones = float(seconds), float(stones)
+
     def _set_game(self, game: str) -> None:
         if game not in ("othello", "reversi"):
             raise ReversiError("unsupported game")
@@ -6968,6 +7102,7 @@ class GtpEngine:
                 raise ReversiError("unacceptable size") from None
             replaced.close()
         self.boards = [Board(int(size))]
+        self._set_clocks(*self._time_settings)
 
     def _turn_of(self, color: str) -> Board:
         """A copy of the game, past the other side's pass if that was left unwritten."""
@@ -6988,7 +7123,10 @@ class GtpEngine:
         board = self._turn_of(color)
         if not board.turn.startswith(color) and not board.is_over():
             raise ReversiError(f"it is {board.turn}'s turn")
+        clock, began = self._clocks[color[0]], time.monotonic()
+        self.agent.most_seconds = clock.allowance(board)
         move = "pass" if board.is_over() else self.agent.choose(board)
+        clock.spend(time.monotonic() - began)
         self._play(color, move)
         return move
 
@@ -7342,6 +7480,7 @@ TERMINAL_HELP = """\
   undo, redo  go back to your last move, or forward to your next
   back        leave a variation for the game as it was played
   hint        score every legal move by a strong search
+  why         show the search behind the agent's latest move
   moves       list the moves so far
   save FILE   write them; a name that ends in .pgn, .sgf or .ggf picks that format
   resign      give the game up
@@ -7377,53 +7516,79 @@ def terminal_board(board: Board) -> str:
     return "\n".join(lines[:-1]) + lines[-1]
 
 
+def explanation_lines(why: Explanation) -> Iterator[str]:
+    yield why.title
+    if why.rows:
+        yield "  Move  Prior  Visits  Value  Line"
+    for move, prior, visits, value, line in why.rows:
+        worth = "-" if value is None else f"{value:+.2f}"
+        yield f"  {move:4} {prior:6.1%} {visits:7,} {worth:>6}  {' '.join(line[:12])}"
+    if why.reason:
+        yield why.reason
+
+
 class TerminalGame:
-    def __init__(self, study: Study, agent: Agent, options: AgentOptions, human: str) -> None:
+    """`agents` are by colour. The person has the other one, or watches if there is none."""
+
+    def __init__(self, study: Study, agents: Mapping[str, Agent], options: AgentOptions) -> None:
         self.study = study
-        self.agent = agent
-        self.human = human
+        self.agents = agents
         self._options = options  # for hints, whose network is loaded only if one is asked for
-        self._saved: set[Path] = set()
-        self._given_up: Board | None = None  # where a side resigned
+        self._names = [agents[color].name if color in agents else "Human" for color in COLORS]
+        self._watches = len(agents) == len(COLORS)
+        self._stops_at = [color for color in COLORS if self._watches or color not in agents]
 
     def play(self) -> None:
-        say(f"You are {self.human.title()} against {self.agent.name}. Type help for the commands.")
+        against = " against ".join(agent.name for agent in self.agents.values())
+        who = f"You are {self._stops_at[0].title()} against {against}"
+        who = f"{against}. Enter plays the next move" if self._watches else who
+        say(f"{who}. Type help for the commands.")
         if self.study.record.must_pass() and self.study.is_live():
             print(f"{self.study.record.turn.title()} must pass.")
         # A program that plays through a pipe counts on the end of its game to end this too.
         stays = self.study.is_closed or (sys.stdin and sys.stdin.isatty())
-        try:
-            while True:
-                board = self.study.board
-                if board.moves and board.turn != self.human and board is not self._given_up:
-                    self._answer(board)
-                    continue
-                print(f"\n{terminal_board(board)}")
-                if board.is_over():
-                    print(f"{result_text(board)}.")
-                has_ended = board.is_over() or board.turn != self.human
-                if (has_ended and not stays) or not self._ask(board):
-                    return
-        finally:
-            print(transcript_line(self.study.board))
+        if not self._is_ours(self.study.board) and not has_ended(self.study.board):
+            self._answer(self.study.board)
+
+        while True:
+            board = self.study.board
+            if not self._is_ours(board) and not has_ended(board) and self.study.is_live():
+                self._answer(board)
+                continue
+            print(f"\n{terminal_board(board)}")
+            if board.is_over():
+                print(f"{result_text(board)}.")
+            is_done = board.is_over() or board.resigned in self.agents
+            if (is_done and not stays) or not self._ask(board):
+                return
+
+    def _is_ours(self, board: Board) -> bool:
+        return board.turn in self._stops_at
 
     def _answer(self, board: Board) -> None:
         sys.stdout.flush()
+        agent = self.agents[board.turn]
         try:
-            (opinion,) = self.agent.opinions([board])
+            (opinion,) = agent.opinions([board])
         except ResignationError:
-            self._resign(board.turn)
+            print(self.study.play(None, self._names))
         else:
-            is_level = isinstance(self.agent, LevelAgent)  # which keeps its estimate to itself
-            estimate = "" if is_level else self.agent.estimate_text(opinion, board.turn)
-            print(self.study.play(opinion.square) + (estimate and f" Estimate: {estimate}."))
+            news = self.study.play(
+                opinion.square, self._names, Explanation.of(agent, board, opinion)
+            )
+            is_level = isinstance(agent, LevelAgent)  # which keeps its estimate to itself
+            estimate = "" if is_level else agent.estimate_text(opinion, board.turn)
+            print(news + (estimate and f" Estimate: {estimate}."))
 
     def _ask(self, board: Board) -> bool:
         """Prompt until the board changes. Returns False if the person has left."""
         while self.study.board is board:
             where = "" if self.study.fork is None else "Variation. "
-            moves = "" if board is self._given_up else " ".join(board.legal_moves())
-            prompt = f"Your move ({moves})" if moves else "Game over (undo, save, new, quit)"
+            prompt = f"Your move ({' '.join(board.legal_moves())})"
+            prompt = (
+                f"Enter plays {board.turn.title()}'s move" if board.turn in self.agents else prompt
+            )
+            prompt = "Game over (undo, save, new, quit)" if has_ended(board) else prompt
             print(f"{where}{prompt}: ", end="", flush=True)
             line = None
             try:
@@ -7434,6 +7599,9 @@ class TerminalGame:
             if line is None or plain(line) in ("quit", "exit", "q"):
                 return False
 
+            if not line.strip() and board.turn in self.agents and not has_ended(board):
+                self._answer(board)
+                continue
             try:
                 self._obey(line.strip(), board)
             except ReversiError as error:  # even a full disk must not end the game
@@ -7441,38 +7609,41 @@ class TerminalGame:
         return True
 
     def _obey(self, line: str, board: Board) -> None:
+        study = self.study
         word, *rest = line.split(maxsplit=1) or ["help"]
         match plain(word):
             case "help" | "?":
                 print(TERMINAL_HELP)
             case "undo":
-                self.study.undo(self.human)
+                study.undo(self._stops_at)
             case "redo":
-                self.study.redo(self.human)
+                study.redo(self._stops_at)
             case "back":
-                self.study.back()
-                if self.study.board.turn != self.human:  # or the agent would branch off again
-                    self.study.redo(self.human)
+                study.back()
+                if not self._is_ours(study.board) and study.board is not study.game[-1]:
+                    study.redo(self._stops_at)
+            case "why":
+                list(map(say, explanation_lines(study.why())))
             case "moves":
                 moves = enumerate(re.findall(SQUARE, board.transcript()), 1)
                 print(textwrap.fill("  ".join(f"{n}.{move}" for n, move in moves) or "No moves."))
             case "save":
-                self._save("".join(rest).strip("'\""), board)
+                if not (name := "".join(rest).strip("'\"")) or not name.isprintable():
+                    raise ReversiError("save needs a file name, such as: save game.pgn")
+                say(study.save(Path(os.path.expanduser(name))))
             case "new":
-                print(transcript_line(board))
-                self.study, self._saved = Study(Board(board.size)), set()
-            case _ if board.is_over() or board is self._given_up:
+                study.print_transcripts()
+                self.study = Study(Board(board.size))
+            case _ if has_ended(board):
                 raise ReversiError("the game is over")
-            case "resign":
-                self._resign(self.human)
             case "hint":
                 self._hint(board)
+            case _ if board.turn in self.agents:
+                raise ReversiError(f"{board.turn.title()}'s move is the agent's; press Enter")
+            case "resign":
+                print(study.play(None, self._names))
             case _:
-                print(self.study.play(board.parse("".join(line.split()))))
-
-    def _resign(self, color: str) -> None:
-        self._given_up = self.study.board
-        print(f"{color.title()} resigns. {other_color(color).title()} wins.")
+                print(study.play(board.parse("".join(line.split())), self._names))
 
     def _hint(self, board: Board) -> None:
         reviewer = default_reviewer(self._options)
@@ -7481,15 +7652,6 @@ class TerminalGame:
         print(f"Hint: {best.move}. Estimate: {estimate}.")
         for move, score, exact, _ in ranking:
             print(f"  {move:4}{discs_text(score, exact, '+'):>5}")
-
-    def _save(self, name: str, board: Board) -> None:
-        if not name or not name.isprintable():
-            raise ReversiError("save needs a file name, such as: save game.pgn")
-        path = Path(os.path.expanduser(name))
-        if os.path.exists(path) and path not in self._saved:
-            raise ReversiError(f"{path} exists already; choose another name")
-        say(save_game(path, self.study.headed(board, self.human, self.agent)))
-        self._saved.add(path)
 
 
 # ==================================================================================================
@@ -7509,17 +7671,18 @@ class WindowGame:
         self.agent = agent
         self.human = human  # in the game
         self.tries_as = human  # in a variation
-        self.switches = {"scores": False, "estimate": False, "both sides": False}
+        self.switches = {"scores": False, "estimate": False, "both sides": False, "why": False}
         self.before = study.board  # what the animation starts from
         self.news = self.estimate = ""
 
         self._options = options
+        self._level_options = options
         self._asks_color = human is None
         self._moved_at = -math.inf
         self._told_of = study.board  # to which the news and the animation belong
         self._level: int | None = None  # chosen, but not yet loaded
         self._scores: dict[str, list[RatedMove]] = {}  # by position, outside the review
-        self._answer: tuple[Board, Opinion] | None = None
+        self._answer: tuple[Explanation, Opinion] | None = None
         self._thinker = ThreadPoolExecutor(1)  # the one thread that uses a network
         self.search: Future[Any] = self._thinker.submit(torch.set_num_threads, 1)
 
@@ -7536,7 +7699,7 @@ class WindowGame:
     def agents_turn(self) -> bool:
         board = self.study.board
         is_theirs = self.side() not in (None, board.turn) and not self.switches["both sides"]
-        return bool(board.moves) and is_theirs and self.study.is_live()
+        return not has_ended(board) and is_theirs and self.study.is_live()
 
     def scores(self) -> list[RatedMove]:
         """Those of the board that is shown, as far as they are known."""
@@ -7545,10 +7708,23 @@ class WindowGame:
             return study.review.ranking(study.place)
         return self._scores.get(study.board.to_string(), [])
 
+    def why(self) -> Explanation | None:
+        """While that is switched on, the search behind the agent's latest move."""
+        try:
+            if self.switches["why"] and not (why := self.study.why()).rows:
+                raise ReversiError(why.title)
+        except ReversiError as error:
+            self.switches["why"], self.news = False, str(error)
+        return why if self.switches["why"] else None
+
+    def players(self) -> list[str]:
+        is_both = self.switches["both sides"]
+        return ["Human" if is_both or color == self.side() else self.agent.name for color in COLORS]
+
     def status(self) -> str:
         board = self.study.board
-        if board.is_over():
-            return result_text(board)
+        if has_ended(board):
+            return result_text(board).replace(". ", " (")
         if self.choosing_color():
             return "Choose your colour"
         if self.agents_turn():
@@ -7557,12 +7733,13 @@ class WindowGame:
         return "Your move" if is_yours else f"Move {board.move_number()}, {board.turn.title()}"
 
     def click(self, square: int) -> None:
-        if self.study.board.moves >> square & 1 and not self.agents_turn():
-            self.tries_as = self.study.board.turn
+        board = self.study.board
+        if board.moves >> square & 1 and not self.agents_turn() and not board.resigned:
+            self.tries_as = board.turn
             self._play(square)
 
     def play_on(self) -> None:
-        if self.study.board.moves and not self.study.is_live():
+        if not has_ended(self.study.board) and not self.study.is_live():
             self.tries_as = self.study.board.turn
             self.study.branch()
 
@@ -7577,19 +7754,28 @@ class WindowGame:
         self.study.go_to(min(ahead, key=lambda at: abs(at - here), default=here))
 
     def undo(self) -> None:
-        latest = self.study.line[max(0, self.study.place - 1)].turn
+        side = None if self.switches["both sides"] else self.side()
         with contextlib.suppress(ReversiError):
-            self.study.undo(latest if self.switches["both sides"] else self.side() or latest)
+            self.study.undo([side] if side else COLORS)
+
+    def leave(self) -> None:
+        """A game that stands in no file is saved, so that a slip of the hand loses nothing."""
+        try:
+            self.study.print_transcripts()
+        finally:  # there may be no terminal left
+            self.study.back()
+            if not self.study.is_saved():
+                self.save()
 
     def restart(self) -> None:
-        record, end = self.study.record, self.study.game[-1]
-        if end.move_number() > record.move_number():  # the game must not be lost
-            say(transcript_line(end))
-        self.study = Study(record.origin() if record.is_over() else record)
+        self.leave()
+        record = self.study.record
+        self.study = Study(record.origin() if has_ended(record) else record)
+        self._told_of, self._moved_at = self.study.board, -math.inf  # so that the news stays
         self.human = None if self._asks_color else self.human
 
     def choose_level(self, level: int) -> None:
-        if self._options.networks.exists(self._options.size):
+        if self._options.has_network():
             self._level = level
         else:
             self.news = "The levels need a network; train one"
@@ -7598,22 +7784,19 @@ class WindowGame:
         """The line that is shown, under a name that is free."""
         stem = time.strftime("reversi-%Y%m%d-%H%M")
         paths = (Path(f"{stem}-{n}.pgn" if n > 1 else f"{stem}.pgn") for n in itertools.count(1))
-        path = next(path for path in paths if not os.path.lexists(path))
         try:
-            self.news = save_game(
-                path, self.study.headed(self.study.line[-1], self.human, self.agent)
-            )
+            self.news = self.study.save(next(path for path in paths if not os.path.lexists(path)))
         except ReversiError as error:
             self.news = str(error)
-        say(self.news)
+        notice(self.news)
 
-    def update(self) -> None:
-        """Once the latest search has ended, use its answer or start the most urgent one."""
+    def update(self) -> bool:
+        """Use the latest search's answer, or start the most urgent one. False if all is at rest."""
         study, board, review = self.study, self.study.board, self.study.review
         if board is not self._told_of:  # after a jump
             self._told_of, self._moved_at, self.news, self.estimate = board, -math.inf, "", ""
         if not self.search.done():
-            return
+            return True
         self.search.result()  # raises what went wrong there
         is_scored = not board.moves or (review and study.fork is None) or self.scores()
 
@@ -7621,32 +7804,50 @@ class WindowGame:
             self.search = self._thinker.submit(self._seat, self._level)
             self._level = None
         elif self.agents_turn():
-            if not self._answer or self._answer[0] is not board:
+            if not self._answer or self._answer[0].board is not board:
                 self.search = self._thinker.submit(self._think, board)
             elif self.animation() == 1:
-                self._play(self._answer[1].square)
-                self.estimate = self.agent.estimate_text(self._answer[1], board.turn)
+                why, opinion = self._answer
+                self._play(opinion.square if opinion.square != PASS else None, why)
+                self.estimate = self.agent.estimate_text(opinion, board.turn)
         elif study.is_closed and not review:
-            self.search = self._thinker.submit(study.begin_review, self._options)
+            self.search = self._thinker.submit(self._begin_review, study)
         elif self.switches["scores"] and not is_scored:
             self.search = self._thinker.submit(self._score, board)
         elif review and (at := review.next_position(study.place)) is not None:
             self.search = self._thinker.submit(review.look_at, at)
+        else:
+            return self.animation() < 1
+        return True
+
+    def _begin_review(self, study: Study) -> None:
+        study.review = Review(study.game[-1], default_reviewer(self._options))
 
     def _seat(self, level: int) -> None:
-        self.agent, self._answer = build_agent(f"level:{level}", self._options), None
+        """--checkpoint is for a level only if it came with one, or if no network is shipped."""
+        spec, options = f"level:{level}", self._options
+        if not isinstance(self.agent, LevelAgent) and shipped_checkpoint(options.size).exists():
+            self._level_options = options.for_opponent(spec)
+        self.agent, self._answer = build_agent(spec, self._level_options), None
 
     def _think(self, board: Board) -> None:
-        self._answer = board, self.agent.opinions([board])[0]
+        opinion = Opinion(PASS)  # which stands for a resignation, since the agent has a move
+        with contextlib.suppress(ResignationError):
+            (opinion,) = self.agent.opinions([board])
+        self._answer = Explanation.of(self.agent, board, opinion), opinion
 
     def _score(self, board: Board) -> None:
         self._scores[board.to_string()] = default_reviewer(self._options).scores(board)
 
-    def _play(self, square: int) -> None:
+    def _play(self, square: int | None, why: Explanation | None = None) -> None:
         self.before, self._moved_at = self.study.board, time.monotonic()
         # The agent moves again at once after the person's pass, which must stay readable.
         passed = self.before.plies[-1:] == [PASS] and self.agents_turn()
-        self.news = ("You passed. " if passed else "") + self.study.play(square)
+        if not self.study.is_live():  # first, since the variation has its own players
+            self.study.branch()
+        self.news = ("You passed. " if passed else "") + self.study.play(
+            square, self.players(), why
+        )
         self._told_of = self.study.board
 
 
@@ -7683,11 +7884,12 @@ class Canvas:
         sprite = self._sprite(color, max(1, round(across * squeeze)), across)
         self.screen.blit(sprite, sprite.get_rect(center=self.pixel(x, y)))
 
-    def text(self, text: str, x: float, y: float, height: float, color: str, at: str = "") -> None:
-        """`at` names the point of the text that lies on (x, y). Without it, the text wraps."""
+    def text(self, text: str, x: float, y: float, height: float, color: str, at: str = "") -> float:
+        """`at` names the text's point on (x, y); without it, the text wraps. Returns its foot."""
         wrap = 0 if at else round(24 * self._unit) + 25
         image = self._font(round(height * self._unit)).render(text, True, color, None, wrap)
-        self.screen.blit(image, image.get_rect(**{at or "topleft": self.pixel(x, y)}))
+        place = self.screen.blit(image, image.get_rect(**{at or "topleft": self.pixel(x, y)}))
+        return self.point(place.bottomleft)[1]
 
     def _smooth_circle(self, color: str, width: int, height: int) -> Any:
         large = self.pygame.Surface((4 * width, 4 * height), self.pygame.SRCALPHA)
@@ -7703,10 +7905,10 @@ class Painter:
     TEXT, FAINT, ACCENT, MARK = "#eef1f4", "#97a3ae", "#ffc857", "#e4572e"
     DISCS: ClassVar = {"black": "#14161a", "white": "#f4f2ec"}
     VARIATION = "#2f6690"  # in place of the felt
-    KEYS = "H scores", "U take back", "B both sides", "E estimate", "S save", "R restart"
+    KEYS = "H scores", "U take back", "B both sides", "E estimate", "S save", "W why"
     WALKING = (
         "Arrows, Home, End: step      N, P: next, previous mistake      Enter: play on      "
-        "G: back to the game      Esc: quit"
+        "G: back to the game      R: restart      Esc: quit"
     )
     GRAPH = 62, 35.5, 26, 11  # x, y, width and height
 
@@ -7728,6 +7930,9 @@ class Painter:
         return int(row * self.size + col) if on_board else None
 
     def click(self, game: WindowGame, pixel: tuple[int, int]) -> None:
+        if game.switches["why"]:  # an earlier position is shown, so this is no move
+            game.switch("why")
+            return
         for level, box in self._levels.items():
             if box.collidepoint(pixel):
                 game.choose_level(level)
@@ -7748,10 +7953,15 @@ class Painter:
         self.canvas.screen.fill(self.BACKGROUND)
         study = game.study
         self._draw_grid(self.FELT if study.fork is None else self.VARIATION)
-        self._draw_discs(game)
+        if why := game.why():
+            self._draw_discs(why.board, why.board, 1)
+            self._draw_search(why)
+            return
+        if not game.choosing_color() or study.board != Board(self.size):  # or they would peep out
+            self._draw_discs(study.board, game.before, game.animation())
         if game.choosing_color():
             self._draw_choice(study.board)
-        elif not game.agents_turn():
+        elif not game.agents_turn() and not study.board.resigned:
             self._draw_moves(game)
         if study.review:
             self._draw_swing(study.review, study.place if study.fork is None else study.fork)
@@ -7781,18 +7991,30 @@ class Painter:
             label = f"{color.title()} moves {'first' if color == board.turn else 'second'}"
             self.canvas.text(label, 19.5 + 24 * index, 35.2, 2.6, self.TEXT, "center")
 
-    def _draw_discs(self, game: WindowGame) -> None:
-        board, progress = game.study.board, game.animation()
-        if game.choosing_color() and board == Board(self.size):
-            return  # they would peep out between the buttons
+    def _draw_discs(self, board: Board, before: Board, progress: float) -> None:
         for square, name in enumerate(square_names(self.size)):
             if color := board.disc(name):
-                turning = progress < 1 and game.before.disc(name) == other_color(color)
+                turning = progress < 1 and before.disc(name) == other_color(color)
                 squeeze = abs(math.cos(math.pi * progress)) if turning else 1
                 shown = other_color(color) if turning and progress < 0.5 else color
                 self._disc(shown, *self.centre(square), 0.41 * self._cell, squeeze)
         if (last := board.last_square()) is not None:
             self.canvas.circle(self.MARK, *self.centre(last), 0.09 * self._cell)
+
+    def _draw_search(self, why: Explanation) -> None:
+        """Each move's figures on its square, and its line beside the board."""
+        canvas, cell = self.canvas, self._cell
+        top = canvas.text(why.title, 62, 4, 2.8, self.ACCENT)
+        legend = "Squares show visits, value and prior. W returns to the game."
+        top = canvas.text(f"{why.reason} {legend}".strip(), 62, top + 0.5, 2.1, self.FAINT) + 1
+        for number, (move, prior, visits, value, line) in enumerate(why.rows):
+            x, y = self.centre(why.board.square_of(move))
+            color = self.TEXT if number else self.ACCENT
+            figures = f"{visits:,}", "-" if value is None else f"{value:+.2f}", f"{prior:.0%}"
+            for offset, figure in zip((-0.28, 0, 0.28), figures, strict=True):
+                canvas.text(figure, x, y + offset * cell, 0.32 * cell, color, "center")
+            spacing = min(2.4, (59 - top) / len(why.rows))
+            canvas.text(" ".join(line[:10]), 62, top + number * spacing, spacing, color, "topleft")
 
     def _draw_moves(self, game: WindowGame) -> None:
         """A dot or a score on each legal move. The line's own next move has a frame."""
@@ -7813,7 +8035,7 @@ class Painter:
                 text, x, y + 0.1, 0.42 * cell, self.BACKGROUND if exact else color, "center"
             )
 
-        for following in study.line[study.place + 1 :][:1]:
+        for following in [one for one in study.line[study.place + 1 :][:1] if not one.resigned]:
             x, y = self.centre(following.last_square() or 0)
             frame = self.canvas.box(x - 0.47 * cell, y - 0.47 * cell, 0.96 * cell, 0.96 * cell)
             self.canvas.card(self.TEXT, frame, 3)
@@ -7850,7 +8072,8 @@ class Painter:
 
     def _draw_players(self, game: WindowGame) -> None:
         canvas, study, board = self.canvas, game.study, game.study.board
-        names = study.headed(board, game.human, game.agent).players
+        is_played = game.side() and (study.fork is not None or not study.is_closed)
+        names = game.players() if is_played else study.line[-1].players
         for index, (color, count) in enumerate(zip(COLORS, board.count(), strict=True)):
             top = 4 + 8 * index
             canvas.card(self.CARD, canvas.box(62, top, 26, 7))
@@ -7859,9 +8082,7 @@ class Painter:
             self._disc(color, 66, top + 3.5, 2.4)
 
             player = names[index].strip("?") or color.title()
-            if game.side() and (study.fork is not None or not study.is_closed):
-                is_yours = color == game.side() or game.switches["both sides"]
-                player = "You" if is_yours else game.agent.name
+            player = "You" if is_played and player == "Human" else player
             canvas.text(player[:13], 70, top + 3.5, 2.6, self.TEXT, "midleft")
             canvas.text(str(count), 86.5, top + 3.7, 4.4, self.TEXT, "midright")
 
@@ -7873,8 +8094,8 @@ class Painter:
         elif game.switches["scores"] and not aside:
             aside = "Only scores on plates are exact"
         canvas.text(headline, 62, 20.5, 3.6, self.ACCENT)
-        canvas.text(aside, 62, 23.7, 2.1, self.ACCENT)
-        canvas.text(game.news or self._verdict(game), 62, 26.2, 2.4, self.TEXT)
+        foot = canvas.text(aside, 62, 23.7, 2.1, self.ACCENT)
+        canvas.text(game.news or self._verdict(game), 62, max(26.2, foot + 0.4), 2.4, self.TEXT)
         if fork is not None:
             canvas.card(self.VARIATION, self._back)
             label = f"Variation at move {fork + 1}: go back"
@@ -7886,7 +8107,7 @@ class Painter:
         canvas = self.canvas
         canvas.text("Level", 62, 47.5, 2.2, self.FAINT)
         for level, box in self._levels.items():
-            chosen = game.agent.name == f"level:{level}"
+            chosen = game.agent.name == f"level:{level}{game.agent.remark}"
             canvas.card(self.ACCENT if chosen else self.CARD, box)
             color = self.BACKGROUND if chosen else self.TEXT
             canvas.text(str(level), *canvas.point(box.center), 2.2, color, "center")
@@ -7922,11 +8143,13 @@ def run_window(pygame: Any, game: WindowGame) -> None:
     screen = pygame.display.set_mode((900, 620), pygame.RESIZABLE)
     painter, clock = Painter(Canvas(pygame, screen), game.study.board.size), pygame.time.Clock()
     pygame.key.set_repeat(300, 80)
+    pygame.event.set_blocked(pygame.MOUSEMOTION)
     held = None  # only the steps repeat
     steps = {pygame.K_LEFT: -1, pygame.K_RIGHT: 1, pygame.K_HOME: -999, pygame.K_END: 999}
     actions: dict[Any, Callable[[], None]] = {
         pygame.K_h: lambda: game.switch("scores"),
         pygame.K_e: lambda: game.switch("estimate"),
+        pygame.K_w: lambda: game.switch("why"),
         pygame.K_b: lambda: game.switch("both sides"),
         pygame.K_n: lambda: game.go_to_mistake(1),
         pygame.K_p: lambda: game.go_to_mistake(-1),
@@ -7937,8 +8160,13 @@ def run_window(pygame: Any, game: WindowGame) -> None:
         pygame.K_RETURN: game.play_on,
     }
 
+    is_busy = True
     while True:
-        for event in pygame.event.get():
+        events = pygame.event.get()
+        if not events and not is_busy:
+            time.sleep(0.02)  # pygame's own wait polls far more often, and is deaf to Ctrl-C
+            continue
+        for event in events:
             key = event.key if event.type == pygame.KEYDOWN else None
             if event.type == pygame.QUIT or key == pygame.K_ESCAPE:
                 return
@@ -7952,7 +8180,7 @@ def run_window(pygame: Any, game: WindowGame) -> None:
 
         if (screen := pygame.display.get_surface()).get_size() != painter.canvas.shape:
             painter = Painter(Canvas(pygame, screen), game.study.board.size)
-        game.update()
+        is_busy = game.update()
         painter.draw(game)
         pygame.display.flip()
         clock.tick(60 if game.animation() < 1 else 20)
@@ -7968,7 +8196,6 @@ PANELS = {  # the title for each key of the metrics
     "value_loss": "Value loss",
     "policy_loss": "Policy loss",
 }
-PICTURE_MARK = "Drawn by reversi_rl"  # such a file may be replaced without keeping it
 
 
 class Curve(NamedTuple):
@@ -8058,27 +8285,21 @@ def curve_groups(curves: Sequence[Curve]) -> list[tuple[str, list[Curve]]]:
     return labelled
 
 
-@contextlib.contextmanager
-def figure_for(path: Path, rows: int = 1, columns: int = 1) -> Iterator[Any]:
-    """Axes, saved to `path` at the end. A bad path fails before the block runs."""
-    if (kind := path.suffix.lower()[1:]) not in ("png", "svg", "pdf", "jpg", "jpeg"):
+def new_figure(path: Path) -> Any:
+    """To be saved there later, so what would stop that fails now."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise ReversiError(f"cannot draw to {path}; end the name in .png, .svg, .pdf or .jpg")
-    matplotlib = optional_module("matplotlib", "matplotlib")
-    figures = optional_module("matplotlib.figure", "matplotlib")
-    figure = figures.Figure((10, 1 + 3 * rows), 110, layout="tight")
-
     # Without parse_math, names stay text.
     style = {"text.parse_math": False, "axes.titlesize": 10, "axes.grid": True, "grid.alpha": 0.3}
-    mark = {"metadata": {"Creator": PICTURE_MARK}}
-    if kind.startswith("j"):
-        mark = {"pil_kwargs": {"comment": PICTURE_MARK}}
-    picture = io.BytesIO()
-    with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):
-        yield figure.subplots(rows, columns)
-        figure.savefig(picture, format=kind, **mark)
+    optional_module("matplotlib", "matplotlib").rcParams.update(style)
+    return optional_module("matplotlib.figure", "matplotlib").Figure((10, 4), 110, layout="tight")
 
-    is_ours = path.exists() and PICTURE_MARK.encode() in path.read_bytes()
-    (write_atomically if is_ours else write_keeping_old)(path, picture.getvalue())
+
+def save_figure(figure: Any, path: Path) -> None:
+    with warnings.catch_warnings(action="ignore"):  # of letters that the font lacks
+        figure.savefig(picture := io.BytesIO(), format=path.suffix[1:].lower())
+    write_keeping_old(path, picture.getvalue())
+    notice(f"Saved {path}.")
 
 
 def shared_marks(group: Sequence[Curve], across: str, key: str) -> Array:
@@ -8090,10 +8311,10 @@ def shared_marks(group: Sequence[Curve], across: str, key: str) -> Array:
     return np.unique(np.clip(np.concatenate(each), start, max(start, end)))
 
 
-def draw_curves(panels: Any, curves: Sequence[Curve], against: str) -> None:
-    """`panels` are two rows of two axes."""
+def draw_curves(figure: Any, curves: Sequence[Curve], against: str) -> None:
+    figure.set_figheight(7)
     across, axis_name = ("seconds", "Seconds") if against == "time" else ("episodes", "Games")
-    axes_for = dict(zip(PANELS, panels.flat, strict=True))
+    axes_for = dict(zip(PANELS, figure.subplots(2, 2).flat, strict=True))
     score, _, *losses = axes_for.values()
     for key, axes in axes_for.items():
         axes.set(title=PANELS[key], xlabel=axis_name)
@@ -8137,30 +8358,29 @@ def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
 
 
 def draw_ratings(
-    axes: Any, ratings: Sequence[Rating], networks: Sequence[TrainedNetwork | None]
+    figure: Any, ratings: Sequence[Rating], networks: Sequence[TrainedNetwork | None]
 ) -> None:
-    """The snapshots of a run make a curve. A player with no network of its own is a level line."""
-    runs: dict[str, list[tuple[int, Rating]]] = {}
-    for rating, trained in zip(ratings, networks, strict=True):
-        if trained:
-            folder = Path(rating.name).parent
-            run = str(folder) if folder.suffix == ".snapshots" else rating.name
-            runs.setdefault(run, []).append((trained.episodes, rating))
-        else:
-            axes.axhline(rating.elo, color="grey", linestyle="--", linewidth=1)
-            edge = axes.get_yaxis_transform()
-            axes.text(0.995, rating.elo, rating.name, transform=edge, ha="right", va="bottom")
+    """A row for each player. Beside that, the snapshots of a run make a curve."""
+    elos = np.array([rating.elo for rating in ratings])
+    errors = abs(np.array([rating.elo_ci for rating in ratings]).T - elos)  # [2, players]
+    ages = np.array([trained.episodes if trained else 0 for trained in networks])
+    folders = np.array([os.path.dirname(rating.name) for rating in ratings])
+    runs = [name for name in dict.fromkeys(folders) if name.endswith(".snapshots")]
+    runs = [name for name in runs if np.ptp(ages[folders == name])]
 
-    handles = []
-    for points in runs.values():
-        points.sort()
-        games, elos = [games for games, _ in points], np.array([rating.elo for _, rating in points])
-        errors = abs(np.array([rating.elo_ci for _, rating in points]).T - elos)
-        handles.append(axes.errorbar(games, elos, errors, marker="o", capsize=3))
-    if runs:
-        axes.legend(handles, list(runs), loc="center right")
-    axes.set(xlabel="Games trained", ylabel=f"Elo above {Path(ratings[0].name).name}")
-    axes.set_title("Ratings with 95% intervals")
+    figure.set_figheight(max(3, 1.2 + 0.3 * len(ratings)))
+    rows, *beside = figure.subplots(1, 2 if runs else 1, squeeze=False).flat
+    scale = f"Elo above {ratings[0].name[-40:]}"
+    rows.errorbar(elos, range(len(elos)), xerr=errors, fmt="o", color="black", capsize=3)
+    rows.set_yticks(range(len(elos)), [rating.name[-40:] for rating in ratings])
+    rows.set(xlabel=scale, ylim=(len(elos) - 0.5, -0.5), title="Ratings with 95% intervals")
+
+    for axes, name in itertools.product(beside, runs):
+        own = np.flatnonzero(folders == name)
+        own = own[ages[own].argsort()]
+        axes.errorbar(ages[own], elos[own], errors[:, own], marker="o", capsize=3)
+        axes.set(xlabel="Games trained", ylabel=scale)
+        axes.legend(axes.containers, runs)
 
 
 # ==================================================================================================
@@ -8201,12 +8421,22 @@ def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: P
     say(f"  {program()} {shell_words('play', '--human-first', *flags)}")
 
 
-def report_match(match: Match, as_json: bool) -> None:
+def report_match(match: Match, level: Sequence[float], as_json: bool) -> None:
+    """`level` is the ladder's estimate and its interval, or empty."""
     agent, opponent = (player.name for player in match.agents)
     result = match.result()
     content = {**asdict(result), "agent": agent, "opponent": opponent}
-    title = f"{agent} against {opponent} on {board_name(result.boards[0].size)}"
-    report(as_json, content, [title, str(result)])
+    content |= {"level": level[0] if level else None, "level_ci": level[1:] or None}
+    lines = [f"{agent} against {opponent} on {board_name(result.boards[0].size)}", str(result)]
+    report(as_json, content, [*lines, *([level_text(*level)] if level else [])])
+
+
+def level_text(level: float, *interval: float) -> str:
+    figure = f"{level:.1f} ({span(interval, '.1f')})"
+    if min(LEVELS) <= level <= max(LEVELS):
+        return f"Plays like level {figure}"
+    end = f"below level {min(LEVELS)}" if level < min(LEVELS) else f"above level {max(LEVELS)}"
+    return f"Plays {end}, where the ladder ends: roughly {figure}"
 
 
 def report_ratings(ratings: Sequence[Rating], as_json: bool) -> None:
@@ -8307,7 +8537,7 @@ def report_review(number: int, review: Review, as_json: bool, start: Sequence[ob
         "worst": [moves[at].number for at in review.worst()],
     }
 
-    result = result_text(game) if game.is_over() else f"Unfinished, {black}-{white}"
+    result = result_text(game) if has_ended(game) else f"Unfinished, {black}-{white}"
     names = [name or "?" for name in game.players]
     players = "" if names == ["?", "?"] else "{} (Black) against {}. ".format(*names)
     as_game = [f"\nGame {number}: {players}{result}.", *review_lines(review, start)]
@@ -8420,20 +8650,36 @@ INPUT_FLAGS = (
 )
 
 
-def agent_flags(default: str | None) -> list[Flag]:
-    options = itertools.starmap(number_flag, AGENT_OPTIONS.items())
+def agent_flags(default: str | None, **others: Option) -> list[Flag]:
+    options = itertools.starmap(number_flag, (AGENT_OPTIONS | others).items())
     return [word_flag("--agent", AGENT_WORDS, default), *options, *NETWORK_FLAGS]
 
 
-def named_networks(args: Arguments) -> NetworkChoice:
-    return NetworkChoice(args.checkpoint, args.device, "Network")
-
-
-def agent_options(args: Arguments, networks: NetworkChoice, size: int | None) -> AgentOptions:
-    names = (*AGENT_OPTIONS, "evaluator", "seed")
+def agent_options(args: Arguments, size: int | None = None) -> AgentOptions:
+    names = (*AGENT_OPTIONS, "evaluator", "seed", "device")
     given = {name: getattr(args, name) for name in names if name in args}
-    threads = allowed_cores(args.threads) if args.threads else 1
-    return AgentOptions(networks, networks.size(size), threads=threads, **given)
+    size = size_for(args.checkpoint, size or args.board_size, args.device)
+    return AgentOptions(args.checkpoint, size, threads=allowed_cores(args.threads or 1), **given)
+
+
+def announced_agent(spec: str, options: AgentOptions) -> Agent:
+    agent = build_agent(spec, options)
+    announce_network("Network", agent.trained)
+    return agent
+
+
+def opposing_agent(args: Arguments, agent: Agent, options: AgentOptions) -> Agent:
+    """By --opponent and --opponent-checkpoint. With the latter alone, it is like the agent."""
+    spec = args.opponent or args.agent or "mcts"
+    options = options.for_opponent(spec)
+    options = replace(options, checkpoint=args.opponent_checkpoint or options.checkpoint)
+    other = build_agent(spec, options)
+    if args.opponent_checkpoint and not other.trained:
+        other.close()
+        raise ReversiError(f"{other.name} would not use --opponent-checkpoint; try mcts or policy")
+    if other.trained is not agent.trained:
+        announce_network("Opponent's network", other.trained)
+    return other
 
 
 def one_size(args: Arguments, games: Sequence[Board]) -> int:
@@ -8450,7 +8696,7 @@ def input_games(text: str, size: int, pick: int | None) -> list[Board]:
         games = read_games(text, size)
     elif plain(text) == "start":
         games = [Board(size)]
-    elif re.search(r"\w\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text) and not leading_cells(plain(text)):
+    elif re.search(r"\w\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text) and not re.search(CELLS, plain(text)):
         raise ReversiError(f"cannot read {text}: no such file was found")
     else:
         games = parse_games(os.fsencode(text), quoted(text.strip()), size)
@@ -8515,21 +8761,28 @@ def match_openings(args: Arguments, size: int) -> tuple[int, Callable[[], Iterat
     return one_size(args, games), functools.partial(openings_from, games, args.seed)
 
 
-def play_matches(matches: Sequence[Match], games: int, conclude: Callable[[], object]) -> None:
-    """`conclude` reports the games so far, also after Ctrl-C or a failed engine."""
+def play_matches(matches: Sequence[Match], games: int, title: str = "") -> None:
     total = len(matches) * games
-    shape = "{percentage:3.0f}%|{bar}| {n:.0f}/{total} games, {elapsed}<{remaining}"
+    shape = title + "{percentage:3.0f}%|{bar}| {n:.0f}/{total} games, {elapsed}<{remaining}"
+    with progress_bar(total, "game", bar_format=shape, smoothing=0) as bar:
+        for match in matches:
+            with contextlib.closing(match.moves(games)) as moves:
+                list(map(bar.update, moves))
+
+
+@contextlib.contextmanager
+def concluding(
+    matches: Sequence[Match], games: int, conclude: Callable[[], None]
+) -> Iterator[None]:
+    """`conclude` reports the games so far, also after Ctrl-C or a failed engine."""
     try:
-        with progress_bar(total, "game", bar_format=shape, smoothing=0) as bar:
-            for match in matches:
-                with contextlib.closing(match.moves(games)) as moves:
-                    list(map(bar.update, moves))
+        yield
     finally:
         if results := [match.result() for match in matches if match.games]:
             conclude()  # first, since there may be no terminal left for the notices
-        if (done := sum(result.games for result in results)) < total:
+        if (done := sum(result.games for result in results)) < len(matches) * games:
             kind = "match" if len(matches) == 1 else "tournament"
-            notice(f"The {kind} stopped after {done} of {total} games.")
+            notice(f"The {kind} stopped after {done} of {len(matches) * games} games.")
         if 2 * sum(result.distinct_games for result in results) < done:
             notice("Most games repeat another, so the interval says less than it seems to.")
 
@@ -8551,41 +8804,60 @@ def eval_command(args: Arguments) -> None:
     """
     if args.positions:
         return score_positions(args)
-    ours = theirs = named_networks(args)
-    if args.opponent_checkpoint:
-        theirs = NetworkChoice(args.opponent_checkpoint, args.device, "Opponent's network")
-    size, openings = match_openings(args, (ours if ours.named else theirs).size(args.board_size))
+    named = args.opponent_checkpoint if args.checkpoint in (None, "shipped") else args.checkpoint
+    size, openings = match_openings(args, size_for(named, args.board_size, args.device))
     inputs = args.openings, args.checkpoint, args.opponent_checkpoint
     archive = output_path(args.save_games, *inputs) if args.save_games else None
+    options = agent_options(args, size)
+    level: list[float] = []
 
-    spec = args.opponent or (args.agent if args.opponent_checkpoint else "alphabeta:3")
-    their_options = replace(agent_options(args, theirs, size), seed=args.seed + 1)
-    with (
-        contextlib.closing(build_agent(args.agent, agent_options(args, ours, size))) as agent,
-        contextlib.closing(build_agent(spec, their_options)) as other,
-    ):
-        if args.opponent_checkpoint and not other.trained:
-            raise ReversiError(
-                f"{other.name} would not use --opponent-checkpoint; try mcts or policy"
-            )
+    with contextlib.ExitStack() as stack:
+        agent = stack.enter_context(contextlib.closing(announced_agent(args.agent, options)))
+        is_named = args.opponent or args.opponent_checkpoint
+        other = opposing_agent(args, agent, options) if is_named else usual_opponent(options)
+        stack.callback(other.close)
         match = Match(agent, other, openings(), args.seed)
-        play_matches([match], args.games, lambda: save_and_report(match, archive, args.json))
+
+        with concluding([match], args.games, lambda: save_and_report(match, level, archive, args)):
+            play_matches([match], args.games)
+            if not is_named and shipped_checkpoint(size).exists():
+                level += climb_ladder(match, options, openings, args.games)
 
 
-def save_and_report(match: Match, archive: Path | None, as_json: bool) -> None:
+def usual_opponent(options: AgentOptions) -> Agent:
+    if options.evaluator == AgentOptions.evaluator:
+        return BatchMinimaxAgent(DEFAULT_DEPTH, prune=True)
+    return build_agent("alphabeta", options)
+
+
+def climb_ladder(
+    first: Match, options: AgentOptions, openings: Callable[[], Iterator[Board]], games: int
+) -> tuple[float, ...]:
+    ladder = Ladder(first.result().mean_margin)
+    for level in ladder.levels():
+        opponent = build_agent(spec := f"level:{level}", options.for_opponent(spec))
+        match = Match(first.agents[0], opponent, openings(), first.seed)
+        play_matches([match], ladder.games_at(level, games), f"Level {level} ")
+        ladder.results[level] = match.result()
+    return ladder.estimate()
+
+
+def save_and_report(
+    match: Match, level: list[float], archive: Path | None, args: Arguments
+) -> None:
     try:
         if archive:
-            with stop_requests():  # a closing terminal may signal twice
+            with stop_requests():  # a second Ctrl-C must not cost the games
                 write_keeping_old(archive, games_bytes(archive, match.result().boards))
             notice(f"Saved {archive} as {format_of(archive)}.")
     finally:
-        report_match(match, as_json)
+        report_match(match, level, args.json)
 
 
 def score_positions(args: Arguments) -> None:
     solved, losses = read_solved_positions(args.positions), []
     size = one_size(args, [position.board for position in solved])
-    agent = build_agent(args.agent, agent_options(args, named_networks(args), size))
+    agent = announced_agent(args.agent, agent_options(args, size))
     try:
         with contextlib.closing(agent), progress_bar(len(solved), "position") as bar:
             for loss in disc_losses(agent, solved):
@@ -8599,20 +8871,18 @@ def score_positions(args: Arguments) -> None:
 RATE_FLAGS = adding(
     word_flag("players", "checkpoints, their folders, 'shipped' or agents' words", nargs="+"),
     *MATCH_FLAGS,
-    file_flag("--plot", "draw rating against games trained (needs matplotlib)"),
+    file_flag("--plot", "draw the ratings (needs matplotlib)"),
     *agent_flags("policy"),
 )
 
 
-def entrants_for(words: Sequence[str], device: str) -> Iterator[tuple[str, NetworkChoice | None]]:
-    """Each player's name, and its network unless the name is an agent's word."""
+def entrants_for(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    """Each player's name, and whether that names a network and not an agent."""
     for name in words:
-        if os.path.isfile(name) or name == "shipped":
-            yield name, NetworkChoice(name, device)
-        elif split_agent_word(name)[0]:
-            yield name, None
+        if (is_network := os.path.isfile(name) or name == "shipped") or split_agent_word(name)[0]:
+            yield name, is_network
         elif os.path.isdir(name) and (files := sorted(Path(name).glob("*.pt"))):
-            yield from ((str(path), NetworkChoice(path, device)) for path in files)
+            yield from ((str(path), True) for path in files)
         else:
             raise ReversiError(f"{name} is no checkpoint, folder of them, or agent ({AGENT_WORDS})")
 
@@ -8622,42 +8892,43 @@ def rate_command(args: Arguments) -> None:
 
     example: rate random checkpoints/reversi_8x8.snapshots alphabeta:2 --plot ratings.png
     """
-    entrants = list(entrants_for(args.players, args.device))
+    entrants = list(entrants_for(args.players))
     if len(entrants) < 2:
         raise ReversiError("rate needs two players or more")
-    usual = named_networks(args)
-    files = (networks for _, networks in entrants if networks and networks.named)
-    size, openings = match_openings(args, next(files, usual).size(args.board_size))
+    files = (name for name, is_network in entrants if is_network and not means_shipped(name))
+    size = size_for(next(files, args.checkpoint), args.board_size, args.device)
+    size, openings = match_openings(args, size)
+    figure = new_figure(output_path(args.plot)) if args.plot else None
 
-    with contextlib.ExitStack() as stack, contextlib.ExitStack() as picture:
-        axes = picture.enter_context(figure_for(output_path(args.plot))) if args.plot else None
-        agents = []
-        for seed, (name, networks) in enumerate(entrants, args.seed):
-            options = replace(agent_options(args, networks or usual, size), seed=seed)
-            agents.append(agent := build_agent(args.agent if networks else name, options))
-            stack.callback(agent.close)
-            if networks and not agent.trained:
+    with contextlib.ExitStack() as stack:
+        agents, names, usual = [], [], agent_options(args, size)
+        for seed, (name, is_network) in enumerate(entrants, args.seed):
+            options = replace(usual, checkpoint=name) if is_network else usual.for_opponent(name)
+            agent = build_agent(args.agent if is_network else name, replace(options, seed=seed))
+            agents.append(stack.enter_context(contextlib.closing(agent)))
+            if is_network and not agent.trained:
                 raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
+            if not is_network and agent.trained not in [one.trained for one in agents[:-1]]:
+                announce_network("Network", agent.trained)
+            names.append(printable(name + agent.remark))
+
         # Neighbours first, so that a tournament that is cut short still links them all.
         pairs = sorted(itertools.combinations(range(len(agents)), 2), key=lambda p: p[1] - p[0])
         matches = {(i, j): Match(agents[i], agents[j], openings(), args.seed) for i, j in pairs}
 
         def conclude() -> None:
             results = {pair: match.pairs() for pair, match in matches.items() if match.games}
-            ratings = ratings_from([printable(name) for name, _ in entrants], results)
-            if axes is not None:
-                players = zip(entrants, agents, strict=True)
-                draw_ratings(
-                    axes, ratings, [one.trained if own else None for (_, own), one in players]
-                )
-                picture.close()  # which saves it, whatever ended the games
-                notice(f"Saved {args.plot}.")
+            ratings = ratings_from(names, results)
             report_ratings(ratings, args.json)
+            if figure:
+                draw_ratings(figure, ratings, [agent.trained for agent in agents])
+                save_figure(figure, Path(args.plot))
 
-        play_matches(list(matches.values()), args.games, conclude)
+        with concluding(list(matches.values()), args.games, conclude):
+            play_matches(list(matches.values()), args.games)
 
 
-PLAY_FLAGS = adding(
+GAME_FLAGS = (
     *agent_flags(None),
     number_flag("level", LEVEL),
     number_flag("seed", SEED),
@@ -8667,22 +8938,26 @@ PLAY_FLAGS = adding(
     switch_flag("--human-first", "play Black", action="store_const", dest="human", const="black"),
     switch_flag("--agent-first", "play White", action="store_const", dest="human", const="white"),
 )
+WATCH_FLAGS = (
+    word_flag("--opponent", "watch --agent play this agent, which has White"),
+    file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
+)
 
 
 def game_to_play(args: Arguments) -> tuple[Study, Agent, AgentOptions]:
-    networks = named_networks(args)
-    board = Board(networks.size(args.board_size))
+    board = Board(agent_options(args).size)
     if args.start:
         board, *others = input_games(args.start, board.size, args.game)
         if others:
             games = counted(1 + len(others), "game")
             raise ReversiError(f"{args.start} has {games}; pick one with --game N")
 
-    options = agent_options(args, networks, one_size(args, [board]))
+    options = agent_options(args, one_size(args, [board]))
     study = Study(board, args.move)
-    needs_none = study.is_closed and not networks.exists(board.size)  # a game can still be studied
-    spec = f"level:{args.level}" if args.level else args.agent
-    return study, build_agent(spec or ("alphabeta" if needs_none else "mcts"), options), options
+    needs_none = study.is_closed and not options.has_network()  # a game can still be studied
+    args.agent = f"level:{args.level}" if args.level else args.agent
+    spec = args.agent or ("alphabeta" if needs_none else "mcts")
+    return study, announced_agent(spec, options), options
 
 
 def play_command(args: Arguments) -> None:
@@ -8690,13 +8965,24 @@ def play_command(args: Arguments) -> None:
 
     example: play --human-first --level 3
     With --start, you have the side to move unless a flag gives your colour.
+    With --opponent you watch two agents, --agent as Black.
     """
+    if (watches := args.opponent or args.opponent_checkpoint) and args.human:
+        raise ReversiError("with an opponent you only watch; drop --human-first or --agent-first")
     study, agent, options = game_to_play(args)
-    with contextlib.closing(agent):
-        if not args.agent and not args.level:
-            notice(f"For another strength, add --level N, from 1 (easy) to {len(LEVELS)}.")
+    with contextlib.ExitStack() as stack:
+        stack.callback(agent.close)
         human = args.human or (study.board.turn if args.start else "white")
-        TerminalGame(study, agent, options, human).play()
+        agents = {other_color(human): agent}
+        if watches:
+            agents = {"black": agent, "white": opposing_agent(args, agent, options)}
+            stack.callback(agents["white"].close)
+        elif not args.agent:
+            notice(f"For another strength, add --level N, from 1 (easy) to {len(LEVELS)}.")
+
+        game = TerminalGame(study, agents, options)
+        stack.callback(lambda: game.study.print_transcripts())
+        game.play()
 
 
 def gui_command(args: Arguments) -> None:
@@ -8713,20 +8999,22 @@ def gui_command(args: Arguments) -> None:
     finally:
         agent.close()
         pygame.quit()
-        print(transcript_line(game.study.game[-1]))
+        game.leave()
 
 
 ANALYZE_FLAGS = adding(
     *INPUT_FLAGS,
     file_flag("--plot", "draw the game's swing (needs matplotlib)"),
-    *agent_flags("bestfirst"),
+    *agent_flags(
+        "bestfirst", exact_empties=AGENT_OPTIONS["exact_empties"]._replace(default=REVIEW_EMPTIES)
+    ),
 )
 
 
 def start_words(args: Arguments, game: Board, number: int | None) -> list[object]:
     """The flags by which `play` opens a game that `analyze` has read."""
     is_file = os.path.isfile(args.input) and args.input.isprintable()
-    source = args.input if is_file else typed_text(game).strip()
+    source = args.input if is_file else typed_text(game)
     flags = {
         "--start": os.path.join(os.curdir, source) if is_file and source[0] == "-" else source,
         "--game": number if is_file else None,
@@ -8742,25 +9030,23 @@ def analyze_command(args: Arguments) -> None:
     example: analyze f5d6c3d3c4f4 --plot swing.png
     --move-time is for each position, and --mcts-sims for each legal move.
     """
-    networks = named_networks(args)
-    games = input_games(args.input, networks.size(args.board_size), args.game)
-    options = agent_options(args, networks, one_size(args, games))
+    games = input_games(args.input, agent_options(args).size, args.game)
+    options = agent_options(args, one_size(args, games))
     if args.plot and not any(game.plies for game in games):
         raise ReversiError("--plot needs a game's moves, not only a position")
-    all_solvable = all(game.origin().empties() <= args.exact_empties for game in games)
-    needs_no_agent = all_solvable and args.agent in SEARCHES and not networks.exists(options.size)
+    figure = new_figure(output_path(args.plot, args.input)) if args.plot else None
+    axes = figure and figure.subplots()
 
-    with contextlib.ExitStack() as stack:
-        plot = output_path(args.plot, args.input) if args.plot else None
-        axes = stack.enter_context(figure_for(plot)) if plot else None
-        searching = replace(options, exact_empties=0)  # the reviewer does the solving
-        agent = build_agent("alphabeta:1" if needs_no_agent else args.agent, searching)
-        stack.callback(agent.close)
-        is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
-        reviewer = Reviewer(
-            agent, args.exact_empties, TUNED_EFFORTS if is_default else PLAIN_EFFORTS
-        )
-        bar = stack.enter_context(progress_bar(sum(g.move_number() for g in games), "position"))
+    all_solvable = all(game.origin().empties() <= args.exact_empties for game in games)
+    needs_no_agent = all_solvable and args.agent in SEARCHES and not options.has_network()
+    judge = next(iter(candidates(args.checkpoint, options.size, is_standard=True)), None)
+    judging = replace(options, checkpoint=judge or args.checkpoint, exact_empties=0)
+    agent = announced_agent("alphabeta:1" if needs_no_agent else args.agent, judging)
+    is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
+    reviewer = Reviewer(agent, args.exact_empties, TUNED_EFFORTS if is_default else PLAIN_EFFORTS)
+
+    positions = sum(game.move_number() for game in games)
+    with contextlib.closing(agent), progress_bar(positions, "position") as bar:
         for number, game in enumerate(games, args.game or 1):
             review = Review(game, reviewer)
             for step, at in enumerate(iter(review.next_position, None)):
@@ -8772,10 +9058,10 @@ def analyze_command(args: Arguments) -> None:
                 print(review_header(reviewer))
             start = start_words(args, game, number if len(games) > 1 else args.game)
             report_review(number, review, args.json, start)
-            if axes is not None:
+            if axes:
                 draw_swing(axes, list(review.moves().values()), number)
-    if plot:
-        notice(f"Saved the game's swing as {plot}.")
+    if figure:
+        save_figure(figure, Path(args.plot))
 
 
 SOLVE_FLAGS = adding(
@@ -8793,13 +9079,13 @@ def solve_command(args: Arguments) -> None:
 
     example: solve f5d6 --depth 2 --tree
     """
-    networks = named_networks(args)
-    size = networks.size(args.board_size)
+    size = agent_options(args).size
     games = input_games(args.input, size, args.game)
     boards = [before_move(game, args.move) if args.move else game for game in games]
     if args.board_size or args.evaluator == "network":
         size = one_size(args, boards)
-    options = agent_options(args, networks, size)
+    options = agent_options(args, size)
+    announce_network("Network", options.network() if args.evaluator == "network" else None)
     evaluator, prune = build_evaluator(options), not args.no_prune
 
     limit = MAX_TREE_LINES if args.tree else MAX_SEARCH_NODES
@@ -8833,9 +9119,9 @@ def plot_command(args: Arguments) -> None:
     example: plot checkpoints/reversi_8x8.jsonl --against time --out curve.png
     """
     curves = [read_curve(path) for path in args.metrics]
-    with figure_for(output_path(args.out, *args.metrics), 2, 2) as panels:
-        draw_curves(panels, curves, args.against)
-    say(f"Saved {args.out}.")
+    figure = new_figure(path := output_path(args.out, *args.metrics))
+    draw_curves(figure, curves, args.against)
+    save_figure(figure, path)
 
 
 def gtp_command(args: Arguments) -> None:
@@ -8843,12 +9129,11 @@ def gtp_command(args: Arguments) -> None:
 
     example: gtp --agent bestfirst --move-time 1
     """
-    networks = named_networks(args)
 
     def agent_for(size: int) -> Agent:
-        return build_agent(args.agent, agent_options(args, networks, size))
+        return announced_agent(args.agent, agent_options(args, checked_rules(size).size))
 
-    GtpEngine(agent_for, networks.size(args.board_size)).serve()
+    GtpEngine(agent_for, agent_options(args).size).serve()
 
 
 SERVE_FLAGS = adding(
@@ -8865,13 +9150,13 @@ def serve_command(args: Arguments) -> None:
 
     example: serve --agent mcts --color white
     """
-    options = agent_options(args, named_networks(args), args.board_size)
+    options = agent_options(args)
     show = (lambda text: None) if args.quiet else printer_that_never_waits()
     table = Table(options.size, args.color, show)
 
     with contextlib.ExitStack() as stack:
         server = stack.enter_context(TableServer(table, args.host, args.port))
-        agent = build_agent(args.agent or "mcts", options) if args.color else None
+        agent = announced_agent(args.agent or "mcts", options) if args.color else None
         notice(f"Serving {board_name(options.size)} Reversi at {server.url} (Ctrl-C stops it)")
         show(table.drawing())
         if agent:
@@ -8905,9 +9190,10 @@ def bot_command(args: Arguments) -> None:
             raise ReversiError(f"the server's board size is {size}, not {args.board_size}")
 
         learner = stack.enter_context(bot_learner(args, size)) if args.learn else None
-        networks = NetworkChoice(learner.trained) if learner else named_networks(args)
-        agent: Agent | None = None if args.agent else learner
-        agent = agent or build_agent(args.agent or "mcts", agent_options(args, networks, size))
+        options = agent_options(args, size)
+        agent = learner or announced_agent(args.agent or "mcts", options)
+        if learner and args.agent:
+            agent = build_agent(args.agent, replace(options, checkpoint=learner.trained))
         stack.callback(agent.close)
 
         games, points = bot_games(client, agent, args.color), 0.0
@@ -8951,8 +9237,8 @@ COMMANDS: dict[str, tuple[Callable[[Parser], None], Command]] = {
     "train": (train_flags, train_command),
     "eval": (EVAL_FLAGS, eval_command),
     "rate": (RATE_FLAGS, rate_command),
-    "play": (PLAY_FLAGS, play_command),
-    "gui": (PLAY_FLAGS, gui_command),
+    "play": (adding(*GAME_FLAGS, *WATCH_FLAGS), play_command),
+    "gui": (adding(*GAME_FLAGS), gui_command),
     "analyze": (ANALYZE_FLAGS, analyze_command),
     "solve": (SOLVE_FLAGS, solve_command),
     "plot": (PLOT_FLAGS, plot_command),
@@ -9004,12 +9290,12 @@ def parsed(argv: Sequence[str]) -> Arguments:
     return args
 
 
-# A closed pipe, which on Windows is EINVAL, or a closed terminal.
-CLOSED_OUTPUT = errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.EIO
+CLOSED_PIPE = errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.EPIPE
 
 
 def run_command(argv: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
+    terminals = list(filter(os.isatty, range(3)))
     try:
         if argv == [HELPER]:
             help_to_train()
@@ -9021,7 +9307,8 @@ def run_command(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        if getattr(error, "errno", None) in CLOSED_OUTPUT:  # which stops work like Ctrl-C
+        has_hung_up = isinstance(error, OSError) and not all(map(os.isatty, terminals))
+        if has_hung_up or getattr(error, "errno", None) in CLOSED_PIPE:  # work stops as for Ctrl-C
             return 130 if argv[0] in ("train", "eval", "rate", "bot") else 0
         if not isinstance(error, ReversiError | OSError) and not is_out_of_memory(error):
             raise
