@@ -4998,10 +4998,6 @@ class GtpAgent(Agent):
 # Agent factory
 # ==================================================================================================
 
-AGENT_WORDS = (
-    "random, greedy, minimax[:DEPTH], alphabeta[:DEPTH], policy, mcts[:SIMS], bestfirst[:N], "
-    "level:N, gtp:COMMAND"
-)
 EVALUATOR_WORDS = (*EVALUATORS, "network")
 SEARCHES: dict[str, type[SearchingAgent]] = {"mcts": MctsAgent, "bestfirst": BestFirstAgent}
 DEFAULT_DEPTH = 3
@@ -5040,7 +5036,7 @@ class AgentOptions:
 
     def for_opponent(self, spec: str) -> AgentOptions:
         """An opponent shares the agent's network, except that a level keeps to its own."""
-        is_level = split_agent_word(spec)[0] == "level"
+        is_level = agent_kind(spec) == "level"
         seed = None if self.seed is None else self.seed + 1
         return replace(self, checkpoint=None if is_level else self.checkpoint, seed=seed)
 
@@ -5067,44 +5063,52 @@ def build_evaluator(options: AgentOptions) -> Evaluator:
     return networks
 
 
-def split_agent_word(spec: str) -> tuple[str, str]:
-    """A word such as mcts:200 as its kind and detail. The kind is "" if this is no agent's word."""
-    kind, colon, detail = spec.partition(":")
-    kind = kind.strip().lower()
-    if kind in ("minimax", "alphabeta", "level", *SEARCHES):
-        is_word = bool(re.fullmatch(r"-?[0-9]{1,9}", detail)) or (not colon and kind != "level")
-    else:
-        is_word = kind == "gtp" or (kind in (*BEGINNERS, "policy") and not colon)
-    return kind if is_word else "", detail
+def depth_agent(kind: str, detail: str, options: AgentOptions) -> Agent:
+    depth = checked_number(f"the depth of {kind}", int(detail or DEFAULT_DEPTH), DEPTH)
+    prune = kind == "alphabeta"
+    require_feasible(Board(options.size), depth, prune, 10**7, "give a lower depth")
+    agent = AlphaBetaAgent(depth, build_evaluator(options), prune)
+    if options.evaluator == "network":
+        agent.trained, agent.size = options.network(), options.size
+    return agent
+
+
+def searching_agent(kind: str, detail: str, options: AgentOptions) -> Agent:
+    count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
+    checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
+    seconds = None if detail else options.move_time
+    return SEARCHES[kind](options.network(), count, seconds, options.exact_empties)
+
+
+def level_agent(kind: str, detail: str, options: AgentOptions) -> Agent:
+    level = checked_number("the level", int(detail), LEVEL)
+    return LevelAgent(options.network(is_standard=True), level, options.seed)
+
+
+# For each kind of agent: what follows its word, and what builds it from (kind, detail, options).
+AGENTS: dict[str, tuple[str, Callable[[str, str, AgentOptions], Agent]]] = {
+    **dict.fromkeys(BEGINNERS, ("", lambda kind, _, options: BeginnerAgent(kind, options.seed))),
+    **dict.fromkeys(("minimax", "alphabeta"), ("[:N]", depth_agent)),
+    "policy": ("", lambda kind, _, options: PolicyAgent(options.network())),
+    **dict.fromkeys(SEARCHES, ("[:N]", searching_agent)),
+    "level": (":N", level_agent),
+    "gtp": (":COMMAND", lambda _, line, options: GtpAgent(line, options.size, options.gtp_timeout)),
+}
+DETAILS = {"": "", ":N": ":-?[0-9]{1,9}", "[:N]": "(:-?[0-9]{1,9})?", ":COMMAND": "(?s):.*"}
+AGENT_WORDS = ", ".join(kind + detail for kind, (detail, _) in AGENTS.items())
+
+
+def agent_kind(spec: str) -> str:
+    """The kind in a word such as mcts:200, or "" if this is no agent's word."""
+    kind, colon, detail = spec.lower().strip().partition(":")
+    is_word = kind in AGENTS and re.fullmatch(DETAILS[AGENTS[kind][0]], colon + detail)
+    return kind if is_word else ""
 
 
 def build_agent(spec: str, options: AgentOptions) -> Agent:
-    kind, detail = split_agent_word(spec)
-    agent: Agent
-    match kind:
-        case "gtp":
-            agent = GtpAgent(detail, options.size, options.gtp_timeout)
-        case "random" | "greedy":
-            agent = BeginnerAgent(kind, options.seed)
-        case "minimax" | "alphabeta":
-            depth = checked_number(f"the depth of {kind}", int(detail or DEFAULT_DEPTH), DEPTH)
-            prune = kind == "alphabeta"
-            require_feasible(Board(options.size), depth, prune, 10**7, "give a lower depth")
-            agent = AlphaBetaAgent(depth, build_evaluator(options), prune)
-            if options.evaluator == "network":
-                agent.trained, agent.size = options.network(), options.size
-        case "policy":
-            agent = PolicyAgent(options.network())
-        case "mcts" | "bestfirst":
-            count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
-            checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
-            seconds = None if detail else options.move_time
-            agent = SEARCHES[kind](options.network(), count, seconds, options.exact_empties)
-        case "level":
-            level = checked_number("the level", int(detail), LEVEL)
-            agent = LevelAgent(options.network(is_standard=True), level, options.seed)
-        case _:
-            raise ReversiError(f"{quoted(spec)} is not an agent; choose from {AGENT_WORDS}")
+    if not (kind := agent_kind(spec)):
+        raise ReversiError(f"{quoted(spec)} is not an agent; choose from {AGENT_WORDS}")
+    agent = AGENTS[kind][1](kind, spec.partition(":")[2], options)
     agent.threads = options.threads
     return agent
 
@@ -8879,7 +8883,7 @@ RATE_FLAGS = adding(
 def entrants_for(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
     """Each player's name, and whether that names a network and not an agent."""
     for name in words:
-        if (is_network := os.path.isfile(name) or name == "shipped") or split_agent_word(name)[0]:
+        if (is_network := os.path.isfile(name) or name == "shipped") or agent_kind(name):
             yield name, is_network
         elif os.path.isdir(name) and (files := sorted(Path(name).glob("*.pt"))):
             yield from ((str(path), True) for path in files)
