@@ -132,7 +132,7 @@ def episodes_of(checkpoint):
 
 
 def same_weights(first, second):
-    ours, theirs = (rl.load_checkpoint(path).model.state_dict() for path in (first, second))
+    ours, theirs = (rl.load_checkpoint(path).network.state_dict() for path in (first, second))
     return all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
@@ -141,7 +141,7 @@ def untrained(path, **settings):
     return path
 
 
-def model_for(**settings):
+def network_with(**settings):
     return rl.new_network(rl.settings_from({"width": 8, **settings}))
 
 
@@ -172,3 +172,7 @@ class Clueless(rl.Network):
 
     def trained(self):
         return rl.TrainedNetwork(rl.settings_from({"board_size": self.rules.size}), self)
+
+
+def files_here():
+    return {path.as_posix(): path.read_bytes() for path in Path().rglob("*") if path.is_file()}

@@ -97,7 +97,7 @@ def test_it_stops_at_its_limits_of_memory_and_time():
 
 
 def test_good_moves_are_searched_more_than_bad_ones():
-    network = rl.load_network(board_size=6).model
+    network = rl.load_network(board_size=6).network
     tree = rl.BestFirst(network, rl.positions_of(playable(6, 22, 1)))
     tree.grow(300, 10**6)
     first_move = np.arange(len(tree.value))
@@ -151,7 +151,7 @@ def test_a_level_uses_the_shipped_network_unless_there_is_none(cli):
 
 
 def test_a_tree_that_advances_keeps_its_subtree_and_its_values():
-    board, network = playable(6, 20, 1)[0], rl.load_network("shipped", 6).model
+    board, network = playable(6, 20, 1)[0], rl.load_network("shipped", 6).network
     tree = rl.PlayingBestFirst(network, rl.positions_of([board]))
     tree.grow(200, 10**6)
     ((line, _, _),) = tree.main_lines()

@@ -150,14 +150,14 @@ def test_a_missing_checkpoint_and_a_wrong_size(cli, tiny):
 @pytest.mark.parametrize("sizes", [(5, 7, 15), (6, 8, 10), (9, 4)], ids=str)
 def test_warm_starts_across_board_sizes(cli, trunk, sizes):
     source = rl.new_run_network({"board_size": sizes[0], "network": trunk, "width": 8}, None)
-    for table in source.model.buffers():
+    for table in source.network.buffers():
         table.fill_(0.01)
     for size in sizes[1:]:
         Path("source.pt").write_bytes(rl.checkpoint_bytes(source))
         warm = rl.new_run_network({"board_size": size, "seed": size}, "source.pt")
-        pairs = zip(source.model.parameters(), warm.model.parameters(), strict=True)
+        pairs = zip(source.network.parameters(), warm.network.parameters(), strict=True)
         assert all(torch.equal(*pair) for pair in pairs)
-        assert all((table != 0).float().mean() > 0.5 for table in warm.model.buffers())
+        assert all((table != 0).float().mean() > 0.5 for table in warm.network.buffers())
         source = warm
 
 

@@ -60,11 +60,11 @@ def test_another_file_of_that_name_is_kept(cli):
 def test_an_interrupted_further_budget_plays_near_the_old_network_and_resumes_exactly(cli):
     cli(f"{TRAIN} --episodes 600")
     Path("whole.pt").write_bytes(Path("run.pt").read_bytes())
-    before = rl.load_network("run.pt").model.state_dict()
+    before = rl.load_network("run.pt").network.state_dict()
     interrupted(episodes_of("run.pt") + 30, checkpoint="run.pt", episodes=300)
     saved = rl.load_checkpoint("run.pt")
     moved = distance(saved.training["weights"], before)
-    assert 0 < distance(saved.model.state_dict(), before) < moved / 3
+    assert 0 < distance(saved.network.state_dict(), before) < moved / 3
 
     cli(TRAIN)
     cli(f"train {TINY} --checkpoint whole.pt --episodes 300")

@@ -87,7 +87,7 @@ def test_a_rule_plays_learns_and_resumes_as_on_the_cpu(on, algo, trunk):
 def opinions_of(device, spec, path):
     networks = rl.NetworkChoice(path, device)
     options = rl.AgentOptions(networks, 4, exact_empties=0, evaluator="network", seed=0)
-    require_on(device, networks.get(4).model)
+    require_on(device, networks.get(4).network)
     opinions = rl.build_agent(spec, options).opinions(playable(4, 8, 2))
     return [number for opinion in opinions for number in (opinion.square, opinion.discs)]
 
@@ -112,7 +112,7 @@ def values_after_two_budgets(device, folder):
 
     with pytest.raises(KeyboardInterrupt):
         rl.train(**flags, episodes=6, eval_every=2, on_metrics=interrupt)
-    network = rl.train(**flags).model
+    network = rl.train(**flags).network
     require_on(device, network)
     return network.values(rl.positions_of(playable(4, 8, 4)))
 

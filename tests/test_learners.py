@@ -8,7 +8,7 @@ from support import (
     DRAW_4X4,
     TINY_FLAGS,
     WHITE_PASSES_4X4,
-    model_for,
+    network_with,
     pairs_of,
     playable,
     random_game,
@@ -300,7 +300,7 @@ def test_a_new_rule_is_one_class_and_one_entry(cli, monkeypatch, size):
         rl.train(checkpoint="parts.pt", eval_every=10, on_metrics=interrupt, **flags)
     cli("train --checkpoint parts.pt --algo novel --boldness 0.25 --eval-games 2")
     assert same_weights("whole.pt", "parts.pt")
-    assert rl.load_network("parts.pt").model.board_table.weight.any()
+    assert rl.load_network("parts.pt").network.board_table.weight.any()
 
 
 def test_in_a_few_games_one_side_grabs_discs():
@@ -423,7 +423,7 @@ def test_pg_returns_belong_to_who_moved():
 @pytest.mark.parametrize("steps", [1, 4])
 def test_dqn_targets_are_double_q_over_legal_moves(steps):
     learner, samples = lesson_of(GAME, algo="dqn", discount=0.9, target_steps=steps)
-    learner.target = model_for(board_size=4, seed=5)
+    learner.target = network_with(board_size=4, seed=5)
     with torch.no_grad():
         networks = learner.network, learner.target
         online, target = (learner.q_values(*n(rl.positions_of(TURNS))) for n in networks)
@@ -502,7 +502,7 @@ def test_the_default_rule_reaches_a_floor_on_6x6():
 @pytest.mark.slow
 def test_shaping_leaves_the_values_unbiased():
     """Their error against perfect play must not follow the potential."""
-    network = rl.train(board_size=4, episodes=20_000, batch_size=512, shaping=1, eval_games=2).model
+    network = rl.train(board_size=4, episodes=20_000, batch_size=512, shaping=1, eval_games=2).network
     games = rl.staggered_games(network.rules, 400, np.random.default_rng(0))
     error = network.values(games) - Perfect().values(games)
     assert abs(np.polyfit(network.potential(games), error, 1)[0]) < 0.2

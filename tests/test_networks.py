@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import reference
 import torch
-from support import model_for, random_game
+from support import network_with, random_game
 
 import reversi_rl as rl
 
 
 def network_for(size, trunk="pattern", **settings):
     """With noise in the tables, which start at zero."""
-    network = model_for(board_size=size, network=trunk, **settings)
+    network = network_with(board_size=size, network=trunk, **settings)
     for table in network.buffers():
         table.normal_(0, 0.1, generator=torch.Generator().manual_seed(0))
     return network
@@ -138,7 +138,7 @@ def test_a_warm_start_on_the_same_board_copies_the_network_and_its_shaping(trunk
     settings = rl.settings_from({"board_size": 6, "network": trunk, "width": 8, "shaping": 1})
     copy = rl.new_run_network(
         {"board_size": 6, "seed": 1}, rl.TrainedNetwork(settings, source)
-    ).model
+    ).network
     for ours, theirs in zip(copy.predict(positions), source.predict(positions), strict=True):
         assert ours == pytest.approx(theirs, abs=1e-5)
 

@@ -77,7 +77,7 @@ def test_predict_rates_a_pass_by_the_other_side_and_the_end_by_its_result():
     assert policy.sum(1) == pytest.approx([0, 1, 0, 1], abs=1e-5)
     assert values[0] == pytest.approx(-values[1]) != 0
     assert values[2] == pytest.approx(-0.2 - 0.8 * math.tanh(2))
-    logits, raw = network.model.predict(rl.positions_of(boards[3:]))
+    logits, raw = network.network.predict(rl.positions_of(boards[3:]))
     assert policy[3] == pytest.approx(rl.softmax(logits)[0], abs=1e-5)
     assert values[3] == pytest.approx(raw[0], abs=1e-5)
     assert values == pytest.approx([network.value(board) for board in boards], abs=1e-5)
@@ -112,9 +112,9 @@ def test_a_module_that_wraps_a_network_searches_as_that_network(tiny):
     class Wrapped(nn.Module):
         def forward(self, planes):
             own, opp = (
-                network.model.rules.pack(planes[:, side].flatten(1).numpy() > 0) for side in (0, 1)
+                network.network.rules.pack(planes[:, side].flatten(1).numpy() > 0) for side in (0, 1)
             )
-            return network.model(rl.Positions(network.model.rules, own, opp))
+            return network.network(rl.Positions(network.network.rules, own, opp))
 
     for spec in "mcts:20", "bestfirst:10":
         agents = (load_agent(spec, one, 4, exact_empties=0) for one in (network, Wrapped()))
