@@ -106,7 +106,7 @@ __all__ = [
     "read_games",
     "train",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # ==================================================================================================
 # Basics
@@ -5648,6 +5648,7 @@ class Examiner:
     FEWEST_GAMES = 6  # fewer would hardly be quicker
     BUDGETS, ALLOWANCES = (20, 30, 65, 300), (1.7, 2.6, 2.8, 13)  # seconds, for all the matches
     LEAST_GAP = 1.5  # seconds between matches
+    FIRST_GAP = 10  # after so many seconds, even a long run shows that it is learning
 
     def __init__(self, run: Run, every: int | None, games: int | None) -> None:
         size = run.settings.board_size
@@ -5666,9 +5667,11 @@ class Examiner:
         return int(self.MATCHES * progress.fraction())
 
     def due(self) -> bool:
-        progress = self._run.progress
-        has_waited = self._every or progress.seconds - self._latest.seconds > self.LEAST_GAP
-        return bool(has_waited) and self._matches_due(progress) > self._matches_due(self._latest)
+        progress, latest = self._run.progress, self._latest
+        is_next = self._matches_due(progress) > self._matches_due(latest)
+        waited = progress.seconds - latest.seconds
+        is_first = not latest.episodes and waited > self.FIRST_GAP
+        return is_next if self._every else is_first or (is_next and waited > self.LEAST_GAP)
 
     def _affordable_games(self) -> int:
         """The matches that are left, this one included, divide the time that is left."""
@@ -5710,7 +5713,7 @@ class Examiner:
 class Trainer:
     """The training loop's `Supervisor`. Of several ranks, only rank 0 evaluates and saves."""
 
-    BAR = "{percentage:3.0f}%|{bar}| {remaining} {desc}"
+    BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {desc}"
     LONGEST_ROLLOUT = 1.0  # seconds, where the budget is time
 
     def __init__(
@@ -5732,7 +5735,6 @@ class Trainer:
         self._agreed = copy.deepcopy(run.network) if ranks.count > 1 else None
         self._paces = np.ones(ranks.count)  # each rank's speed, over their mean
         self._stopwatch = Stopwatch(run.progress.seconds)
-        self._score = ""
 
     def train(self) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop before the budget is spent."""
@@ -5855,11 +5857,10 @@ class Trainer:
         if self._files:
             self._files.record(run, line)
         progress.evaluated_at = progress.episodes
-        self._score = "{score:.0%} vs {opponent} at {episodes:,} games".format(**line)
         if self._on_metrics:
             self._on_metrics(line)
-        if not sys.stderr.isatty():
-            notice(f"{progress.fraction():4.0%} {self._status()}")
+        score = f"{result['score']:.0%} vs {result['opponent']} ({span(result['score_ci'], '.0%')})"
+        notice(f"{progress.fraction():4.0%} {self._status(score)}")
 
     def _goes_on(self) -> bool:
         self._stopwatch.seconds()
@@ -5870,11 +5871,15 @@ class Trainer:
         self._bar.set_description_str(self._status(), refresh=False)
         self._bar.update(self.run.progress.fraction() - self._bar.n)
 
-    def _status(self) -> str:
+    def _status(self, score: str = "") -> str:
+        """The bar has no score, which would soon be out of date. Each gets a line above it."""
         now, began = self.run.progress, self._began
-        speed = (now.episodes - began.episodes) / (now.seconds - began.seconds + 1e-6)
-        losses = (f"{name.replace('_', ' ')} {loss:.3f}" for name, loss in self.run.losses.items())
-        return ", ".join(filter(None, [self._score, f"{speed:.0f} games/s", *losses]))
+        seconds = now.seconds - began.seconds
+        speed = f"{(now.episodes - began.episodes) / seconds:.0f} games/s" if seconds else ""
+        losses = " ".join(f"{name} {loss:.3f}" for name, loss in self.run.losses.items())
+        return ", ".join(
+            filter(None, [speed, losses and f"loss: {losses.replace('_loss', '')}", score])
+        )
 
 
 class GameLearner(Agent):

@@ -82,7 +82,7 @@ def test_no_call_changes_the_callers_settings(monkeypatch):
         network = train(**TINY_FLAGS, episodes=20, checkpoint="run.pt")
         load_network("run.pt").policy(Board(4))
         for spec in ("policy", "mcts:3", "bestfirst:3"):
-            load_agent(spec, network, exact_empties=0).choose(Board(4))
+            load_agent(spec, network).choose(Board(4))
         assert settings() == before
     assert threads_seen == {1}
 
@@ -202,3 +202,32 @@ def test_the_tutorial_draws_its_pictures():
         "heat_maps.png",
         "ratings.png",
     ]
+
+
+@pytest.mark.slow
+def test_the_lab_plots_strength_from_no_search_up():
+    need_module("matplotlib")
+    rows = example("lab.py", "0.01", "4").stdout.splitlines()
+    assert [row.split()[0] for row in rows] == ["policy", "mcts:2", "mcts:8", "mcts:32", "mcts:128"]
+    assert all(re.search(r"\d+% \(\d+% to \d+%\)", row) for row in rows)
+    assert os.path.getsize("lab.png") > 5000
+
+
+@pytest.mark.slow
+def test_the_ablation_gives_students_interval_for_the_difference():
+    *table, interval = example("ablation.py", "30", "4").stdout.splitlines()
+    first, second, difference = (np.array(row.split()[-4:-1], float) for row in table[1:])
+    assert difference == pytest.approx(second - first, abs=0.11)
+    reach = rl.half_width(difference.tolist())
+    ends = list(map(float, re.findall(r"[-+][\d.]+", interval)))
+    assert ends == pytest.approx([difference.mean() - reach, difference.mean() + reach], abs=1)
+
+
+@pytest.mark.slow
+def test_the_self_play_data_has_shares_on_legal_squares_and_the_movers_outcome():
+    example("self_play_data.py", "1", "8")
+    with np.load("self_play.npz") as data:
+        planes, policy, outcome = data["planes"], data["policy"], data["outcome"]
+    assert policy.sum(1) == pytest.approx(1)
+    assert not policy[planes[:, 2].reshape(policy.shape) == 0].any()
+    assert outcome[0] == -outcome[1] != 0

@@ -97,6 +97,6 @@ for game in endgames:
         game.undo()
 
 for spec in "policy", "mcts:100":
-    agent = load_agent(spec, model, SIZE, exact_empties=0)
+    agent = load_agent(spec, model, SIZE)
     score = play_match(agent, random, games=100).score
     print(f"{spec}: {score:.0%} against random, disc loss {disc_loss(agent, endgames):.2f}")

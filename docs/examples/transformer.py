@@ -40,5 +40,5 @@ transformer = train(network=Transformer(), **budget)
 default = train(**budget)
 print(f"Games trained: transformer {transformer.episodes:,}, default {default.episodes:,}")
 
-agents = (load_agent("bestfirst:1", network, exact_empties=0) for network in (transformer, default))
+agents = (load_agent("bestfirst:1", network) for network in (transformer, default))
 print(play_match(*agents, games=200))

@@ -18,7 +18,6 @@ def learn():
     lines = []
     train(
         minutes=MINUTES,
-        batch_size=512,  # short rounds, so that the first snapshots are young
         eval_every=2000,
         snapshots=12,
         checkpoint="tutorial.pt",

@@ -2,9 +2,7 @@
 
 import argparse
 import contextlib
-import copy
 import json
-import math
 import os
 import platform
 import re
@@ -21,14 +19,13 @@ import faults
 import fuzzing
 import numpy as np
 import ranks
-import releases
 import support
 import torch
 from ntest import NTest
 
 import reversi_rl as rl
 
-__all__ = ["faults", "fuzzing", "ranks", "releases", "rl", "support"]
+__all__ = ["faults", "fuzzing", "ranks", "rl", "support"]
 
 
 def main(description, *parts, optional=()):
@@ -80,7 +77,7 @@ def command(line, **options):
 
 
 def train(name, flags, **options):
-    """A new run in NAME.pt. Returns a summary."""
+    """A new run in NAME.pt. Returns a summary, with the memory of its largest process."""
     _, memory = command(f"train --overwrite --checkpoint {name}.pt {flags}", **options)
     return f"{support.metrics_of(name)[-1]['episodes']:,} games, peak {memory} MB"
 
@@ -92,7 +89,7 @@ def score(result):
     return f"{result['score']:.1%} {interval}, {margin}"
 
 
-def match(checkpoint, agent, opponent, games, flags="--exact-empties 0"):
+def match(checkpoint, agent, opponent, games, flags=""):
     line = f"eval --json --checkpoint {checkpoint} --agent {agent} --opponent {opponent}"
     result = json.loads(command(f"{line} --games {games} {flags}")[0])
     return f"{score(result)} in {games} games"
@@ -104,7 +101,7 @@ def mean_and_interval(values, digits=2):
 
 
 def versus(first, second, agent, games=1000):
-    return match(first, agent, agent, games, f"--exact-empties 0 --opponent-checkpoint {second}")
+    return match(first, agent, agent, games, f"--opponent-checkpoint {second}")
 
 
 class Timed:
@@ -132,7 +129,7 @@ def timed_match(agent, opponent, games, seed=0):
 
 
 def against_ntest(checkpoint, seconds, depth, games, seed=0):
-    agent = rl.load_agent("bestfirst", checkpoint, move_time=seconds)
+    agent = rl.load_agent("bestfirst", checkpoint, move_time=seconds, exact_empties=12)
     with contextlib.closing(NTest(depth)) as ntest:
         return timed_match(agent, ntest, games, seed)
 
@@ -155,17 +152,14 @@ def compare(measures, seconds=1, repeats=5):
     return rates
 
 
-def training_rounds(module, network):
-    """A function that plays and learns for one round, on this thread, and returns its moves."""
-    run = module.restored_run(network, "cpu")
-    actor = copy.deepcopy(run.network)
+def training_rounds(network):
+    """A function that plays and learns for one round of the largest batch. It returns its moves."""
+    run = rl.restored_run(network, "cpu")
     torch.set_flush_denormal(True)
 
     def work():
-        actor.load_state_dict(run.network.state_dict())
-        run.pending, _ = run.play(actor, math.inf)
-        run.learn()
-        return len(run.pending["own"])
+        run.learn(rollout := run.play(run.settings.batch_size, lambda games_ended: False))
+        return rollout.over.size
 
     return work
 
@@ -181,5 +175,5 @@ def recorded_moves(games, size):
 
 def disc_loss(checkpoint, agent, positions="endgames-18", **options):
     solved = rl.read_solved_positions(data(f"positions/{positions}.obf"))
-    player = rl.load_agent(agent, checkpoint, exact_empties=0, **options)
+    player = rl.load_agent(agent, checkpoint, **options)
     return mean_and_interval(list(rl.disc_losses(player, solved)))

@@ -28,7 +28,7 @@ def cost(line, **options):
 
 def readers():
     """CPU time for an input, and for ten times as much."""
-    game = rl.typed_text(support.random_game(8, 0))
+    game = rl.transcript_text(support.random_game(8, 0))
     for name, before, unit, count, after in (
         ("Games", "", game, 500, ""),
         ("Labelled games", "", f"Game one: {game}", 500, ""),

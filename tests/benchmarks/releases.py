@@ -7,9 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from support import ROOT
-
-RELEASES = "ad70f4e", "454439f"
+from common import support
 
 
 @functools.cache
@@ -21,7 +19,7 @@ def folder():
 def released_file(commit, name="reversi_rl.py"):
     """Raises CalledProcessError in a copy that lacks the history."""
     path = Path(folder().name) / f"{commit}_{Path(name).name}"
-    show = ["git", "-C", ROOT, "show", f"{commit}:{name}"]
+    show = ["git", "-C", support.ROOT, "show", f"{commit}:{name}"]
     path.write_bytes(subprocess.run(show, check=True, capture_output=True).stdout)
     return path
 

@@ -1,58 +1,57 @@
-"""What more ranks bring, in games and in strength. Run `speed` on an idle machine."""
+"""What more ranks bring. Run all but `worth` on an idle machine, with a core for each rank."""
 
-import json
-from pathlib import Path
+import time
 
-from common import main, ranks, report, rl, support, versus
+from common import command, main, ranks, report, rl, support, train, versus
 
-RUN = "train --overwrite --threads 1 --eval-every 1000000000 --eval-games 1"
-ROUNDS, BATCH = 40, 512
-MEASURING = """
-import json, time
-average, summed, rounds = rl.Ranks.average, rl.Ranks.summed, [[0, 0]]
-def counting(ranks, tensor):
-    rounds[-1][1] += tensor.nbytes
-    return summed(ranks, tensor)
-def timed(ranks, network, before):
-    summed(ranks, rl.torch.zeros(1))  # waiting for the slower rank is not the cost of averaging
-    rounds.append([time.perf_counter(), 0])
-    average(ranks, network, before)
-    rounds[-1][0] = time.perf_counter() - rounds[-1][0]
-    rl.Path(f"rounds{ranks.rank}").write_text(json.dumps(rounds[2:]))
-rl.Ranks.summed, rl.Ranks.average = counting, timed
+QUIET = "--eval-every 1000000000 --eval-games 1"
+GAMES_EACH = 20_000  # which four ranks play in about 400 rounds
+AT_HALF_SPEED = """
+def slowed(method):
+    def run(*args):
+        began, result = rl.time.monotonic(), method(*args)
+        rl.time.sleep(rl.time.monotonic() - began)
+        return result
+    return run
+if rl.os.environ["RANK"] == "1":
+    rl.Run.play, rl.Run.learn = slowed(rl.Run.play), slowed(rl.Run.learn)
+"""
+IN_LOCK_STEP = """
+rl.Trainer.share_of = lambda self, batch_size, share_of=rl.Trainer.share_of: (
+    self._paces.fill(1) or share_of(self, batch_size)
+)
 """
 
 
-def run_ranks(name, count, flags):
-    """The last metrics, the rounds, and the mean seconds and bytes of an averaging."""
-    line = f"{RUN} --checkpoint {name}.pt {flags}"
-    with ranks.running_ranks(line, count, f"exec({MEASURING!r})") as processes:
+def games_of_two(patch):
+    line = f"train --overwrite --checkpoint two.pt --minutes 0.4 {QUIET}"
+    with ranks.running_ranks(line, 2, f"exec({patch!r})") as processes:
         assert all(process.wait() == 0 for process in processes)
-    rounds = json.loads(Path("rounds0").read_text())
-    seconds, sent = (sum(column) / len(rounds) for column in zip(*rounds, strict=True))
-    return support.metrics_of(name)[-1], len(rounds) + 1, seconds, sent
+    return support.episodes_of("two.pt")
 
 
-def speed():
-    for _ in range(2):
-        (one, *_), (two, rounds, seconds, sent) = (
-            run_ranks("run", n, "--minutes 0.25") for n in (1, 2)
-        )
-        ratio = two["episodes"] / two["seconds"] / (one["episodes"] / one["seconds"])
-        cost = f"{1000 * seconds:.0f} ms of a {1000 * two['seconds'] / rounds:.0f} ms round"
-        report("Two ranks against one", f"{ratio:.2f} times the games")
-        report("Averaging", f"{cost}, {sent / 1e6:.1f} MB")
+def slow_rank():
+    """One rank of two at half speed leaves 75% of the computing power."""
+    whole = games_of_two("pass")
+    for name, patch in ("paced", AT_HALF_SPEED), ("in lock step", AT_HALF_SPEED + IN_LOCK_STEP):
+        report(f"Games with one slow rank, {name}", f"{games_of_two(patch) / whole:.0%}")
 
 
-def strength():
-    """Equal rounds, which is equal time where each rank has its own core."""
-    for count in (1, 2, 4, 8):
-        episodes = count * ROUNDS * BATCH * rl.LookaheadLearner.STEPS // 60
-        _, rounds, _, sent = run_ranks(
-            f"ranks{count}", count, f"--batch-size {BATCH} --episodes {episodes}"
-        )
-        result = versus(f"ranks{count}.pt", "shipped", "bestfirst:1")
-        report(f"{count} ranks, {rounds} rounds of {sent / 1e6:.1f} MB, against shipped", result)
+def start_up():
+    for count in 1, 2:
+        began = time.perf_counter()
+        command(f"train --overwrite --checkpoint brief.pt --episodes 1 --ranks {count} {QUIET}")
+        report(f"A run of one game on {count}", f"{time.perf_counter() - began:.1f} s")
 
 
-main(__doc__, speed, strength)
+def worth():
+    """A simulation of four cores: it counts games and rounds, and not the clock."""
+    train("four", f"--ranks 4 --episodes {4 * GAMES_EACH} {QUIET}")
+    report("Rounds of each rank", rl.load_checkpoint("four.pt").training["progress"]["rounds"])
+    for times in 2, 3:
+        train("one", f"--episodes {times * GAMES_EACH} {QUIET}")
+        result = versus("four.pt", "one.pt", "bestfirst:1", 4000)
+        report(f"Four ranks against one with {times} times a rank's games", result)
+
+
+main(__doc__, slow_rank, start_up, worth)

@@ -39,10 +39,7 @@ def ntest():
 
 
 def searches():
-    agents = (
-        rl.load_agent(word, NETWORK, move_time=0.02, exact_empties=0)
-        for word in ("bestfirst", "mcts")
-    )
+    agents = (rl.load_agent(word, NETWORK, move_time=0.02) for word in ("bestfirst", "mcts"))
     report("bestfirst against mcts at 0.02 s", timed_match(*agents, 100))
 
 
@@ -67,6 +64,14 @@ def levels():
 
 def levels_10x10():
     levels_on(10, [200] * 7 + [60, 20, 6])
+
+
+def ladder():
+    """Each level should find itself."""
+    for size in 6, 8, 10:
+        lines = (f"eval --json --agent level:{level} --board-size {size}" for level in range(2, 8))
+        found = [json.loads(command(line)[0])["level"] for line in lines]
+        report(f"{size}x{size}, levels 2 to 7 play like", found)
 
 
 def review(*flags):
@@ -108,6 +113,7 @@ main(
     searches,
     levels,
     levels_10x10,
+    ladder,
     review,
     first_look,
     review_time,

@@ -3,9 +3,6 @@
 The part `games` needs: pip install pgx
 """
 
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 import torch
 from common import (
     compare,
@@ -15,7 +12,6 @@ from common import (
     report,
     rl,
     support,
-    train,
     training_rounds,
 )
 from torch import nn
@@ -71,7 +67,7 @@ def one_move(network, spec):
 
 
 def search():
-    compare({spec: one_move("shipped", spec) for spec in ("mcts:800", "bestfirst:3000")})
+    compare({spec: one_move("shipped", spec) for spec in ("mcts:200", "bestfirst:200")})
 
 
 class SameLayers(nn.Module):
@@ -98,31 +94,11 @@ def own_module():
     for name, work_for in {
         "mcts:200": lambda network: one_move(network, "mcts:200"),
         "bestfirst:200": lambda network: one_move(network, "bestfirst:200"),
-        "Moves of training": lambda network: training_rounds(rl, network),
+        "Moves of training": training_rounds,
     }.items():
         measures = {f"{name}, built in": work_for(built_in), "As a module": work_for(adapted)}
         rates = compare(measures, repeats=8)
         report("The module's share of the speed", mean_and_interval(rates[:, 1] / rates[:, 0]))
 
 
-def games_a_second(threads, name="speed"):
-    flags = f"--threads {threads} --minutes 0.3 --eval-every 1000000000 --eval-games 1"
-    train(name, flags)
-    last = support.metrics_of(name)[-1]
-    return last["episodes"] / last["seconds"]
-
-
-def two_separate_runs():
-    with ThreadPoolExecutor() as pool:
-        return sum(pool.map(games_a_second, (1, 1), ("left", "right")))
-
-
-def training():
-    rounds = [[games_a_second(1), games_a_second(2), two_separate_runs()] for _ in range(3)]
-    one, two, separate = np.array(rounds).T
-    report("Training games a second, two cores", mean_and_interval(two, 0))
-    report("Two cores against one", mean_and_interval(two / one))
-    report("Two separate runs against one", mean_and_interval(separate / one))
-
-
-main(__doc__, games, search, own_module, training)
+main(__doc__, games, search, own_module)

@@ -1,53 +1,11 @@
-"""Boards above 8x8. Run `speed` and `five_minutes` on an idle machine.
+"""Boards above 8x8. Run `speed` and `five_minutes` on an idle machine."""
 
-The baseline is the last commit whose wide boards were arrays of Python ints, taken from git.
-"""
-
-import sys
-
-from common import (
-    compare,
-    main,
-    mean_and_interval,
-    recorded_moves,
-    releases,
-    report,
-    rl,
-    train,
-    training_rounds,
-    versus,
-)
-
-BASELINE = "454439f"
-GAMES = 4096
-
-
-def ratio(name, work_for, **options):
-    modules = {name: rl, f"At {BASELINE}": releases.released_module(BASELINE)}
-    rates = compare({label: work_for(module) for label, module in modules.items()}, **options)
-    report("The ratio", mean_and_interval(rates[:, 0] / rates[:, 1]))
+from common import compare, main, report, rl, train, training_rounds, versus
 
 
 def speed():
-    for size in 8, 9, 10, 12, 16:
-
-        def rounds(module, size=size):
-            return training_rounds(module, module.new_run_network({"board_size": size}, None))
-
-        ratio(f"Moves of training, {size}x{size}", rounds, seconds=2)
-
-    moves = recorded_moves(GAMES, 10)
-
-    def steps(module):
-        def work():
-            games = module.Games(GAMES, 10)
-            for squares in moves:
-                games.step(squares)
-            return len(moves) * GAMES
-
-        return work
-
-    ratio("Moves of Games.step, 10x10", steps, repeats=3)
+    networks = (rl.new_run_network({"board_size": size}, None) for size in (8, 9, 10, 12, 16))
+    compare({f"Moves of training on {one.size}": training_rounds(one) for one in networks}, 2)
 
 
 def five_minutes():
@@ -55,15 +13,8 @@ def five_minutes():
     report("The shipped network against it", versus("shipped", "ten.pt", "bestfirst:1", 600))
 
 
-def baseline():
-    """After `five_minutes`."""
-    program = [sys.executable, releases.released_file(BASELINE)]
-    report(f"The same at {BASELINE}", train("old", "--board-size 10", program=program))
-    report("Today's against it", versus("ten.pt", "old.pt", "bestfirst:1", 600))
-
-
 def largest():
-    report("Default train, 16x16", train("sixteen", "--board-size 16"))
+    report("Default train, 16x16", train("sixteen", "--board-size 16 --threads 1"))
 
 
 def warm_start():
@@ -74,4 +25,4 @@ def warm_start():
     report("Warm against cold", versus("warm.pt", "cold.pt", "bestfirst:1", 600))
 
 
-main(__doc__, speed, five_minutes, largest, warm_start, optional=[baseline])
+main(__doc__, speed, five_minutes, largest, warm_start)
