@@ -1,11 +1,18 @@
+import contextlib
 import io
+import itertools
 import json
+import os
 import signal
 import sys
+import time
+import types
+from unittest import mock
 
 import pytest
 import torch
-from support import TINY, words
+import tqdm
+from support import TINY, random_game, words
 
 import reversi_rl as rl
 
@@ -35,6 +42,23 @@ class CommandLine:
         assert actual == status, self.err
         return out
 
+    def main(self, line, status=0):
+        """Through `main`, so that signals are handled as in a real process."""
+        with contextlib.ExitStack() as stack:
+            for kind in rl.stop_signals():
+                stack.callback(signal.signal, kind, signal.getsignal(kind))
+            stack.callback(signal.alarm, 0)
+            leave = stack.enter_context(mock.patch.object(os, "_exit"))
+            system = {"argv": ["rl", *words(line)], "unraisablehook": sys.__unraisablehook__}
+            stack.enter_context(mock.patch.multiple(sys, **system))
+            try:
+                rl.main()
+            except KeyboardInterrupt:  # which would end pytest
+                pytest.fail("a traceback for Ctrl-C")
+        out, self.err = self._capsys.readouterr()
+        assert leave.call_args.args == (status,), self.err
+        return out
+
     def json(self, line):
         return [json.loads(row) for row in self([*words(line), "--json"]).splitlines()]
 
@@ -50,6 +74,25 @@ class CommandLine:
 @pytest.fixture
 def cli(capsys, monkeypatch):
     return CommandLine(capsys, monkeypatch)
+
+
+@pytest.fixture
+def made_up_time(monkeypatch):
+    """All clocks stand still, except when the test adds to `now`."""
+    clock = types.SimpleNamespace(now=0.0)
+    for module, name in (time, "monotonic"), (time, "process_time"), (tqdm.std, "time"):
+        monkeypatch.setattr(module, name, lambda: clock.now)
+    return clock
+
+
+@pytest.fixture
+def learning_bot(monkeypatch):
+    """The command for a bot that is handed random 4x4 games, with no server."""
+    client, seeds = mock.Mock(), itertools.count()
+    client.state().board = rl.Board(4)
+    monkeypatch.setattr(rl, "TableClient", lambda url: client)
+    monkeypatch.setattr(rl, "bot_games", lambda *_: (random_game(4, seed) for seed in seeds))
+    return "bot --color black --learn"
 
 
 @pytest.fixture(scope="session")

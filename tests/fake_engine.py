@@ -10,6 +10,8 @@ import reference
 
 
 def misbehave(how):
+    if how == "resign":
+        return "= resign"
     child = subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     Path("misbehaving").write_text(f"{os.getpid()} {child.pid}")
     if how == "crash":
@@ -18,7 +20,7 @@ def misbehave(how):
         print("noise " * 100, file=sys.stderr if how == "flood" else sys.stdout)
     if how == "stall":
         time.sleep(600)
-    return {"illegal": "= b2", "resign": "= resign", "refuse": "? no"}[how]
+    return {"illegal": "= b2", "refuse": "? no"}[how]
 
 
 def main():

@@ -1,10 +1,38 @@
-"""A virtual X display, with real clicks and keys."""
+"""The window's game without a display, and a virtual X display with real clicks and keys."""
 
 import contextlib
 import os
 import subprocess
+import threading
 
 from support import need_program, wait_until
+
+import reversi_rl as rl
+
+
+class Slow(rl.Agent):
+    """Answers only when it is let go."""
+
+    def __init__(self):
+        self.go = threading.Event()
+
+    def consider(self, boards):
+        self.go.wait(60)
+        return [rl.Opinion(rl.squares_of(board.moves)[0], 3) for board in boards]
+
+
+def window_game(board, human="black", move=None, agent=None, checkpoint=None):
+    options = rl.AgentOptions(checkpoint, board.size)
+    return rl.WindowGame(rl.Study(board, move), agent or Slow(), options, human)
+
+
+def at_rest(game):
+    """Until nothing is left to search or to play."""
+    if isinstance(game.agent, Slow):
+        game.agent.go.set()
+    while game.update():
+        game.search.result(60)
+    return game
 
 
 class Screen:

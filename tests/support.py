@@ -2,6 +2,8 @@
 
 import contextlib
 import importlib.util
+import io
+import itertools
 import json
 import os
 import random
@@ -141,6 +143,50 @@ def untrained(path, **settings):
     return path
 
 
+def new_run(**settings):
+    return rl.restored_run(
+        rl.new_run_network({"board_size": 4, "width": 8, **settings}, None), "cpu"
+    )
+
+
+def reopened(run, device="cpu"):
+    """The run as it comes back from a checkpoint."""
+    stored = io.BytesIO(rl.checkpoint_bytes(rl.stored_run(run)))
+    return rl.restored_run(rl.checkpoint_from(stored), device)
+
+
+def play_round(run, games=None):
+    """Play and learn once, and return the losses."""
+    run.learn(run.play(games or run.settings.batch_size, lambda games_ended: False))
+    return run.losses
+
+
+def train_until(episodes, failure=KeyboardInterrupt, **flags):
+    """A tiny run that stops at its first match after that many games.
+
+    A RunError stops it with no save, as a kill does.
+    """
+
+    def stop(line):
+        if line["episodes"] >= episodes:
+            raise failure
+
+    with pytest.raises(failure):
+        rl.train(**{**TINY_FLAGS, "eval_every": 20, "on_metrics": stop, **flags})
+
+
+def before_calls(monkeypatch, owner, name, action, only=None):
+    """Do `action` with the same arguments before each call, or `only` the one of that number."""
+    function, calls = getattr(owner, name), itertools.count(1)
+
+    def preceded(*args, **options):
+        if only in (next(calls), None):
+            action(*args, **options)
+        return function(*args, **options)
+
+    monkeypatch.setattr(owner, name, preceded)
+
+
 def network_with(**settings):
     return rl.new_network(rl.settings_from({"width": 8, **settings}))
 
@@ -161,7 +207,7 @@ class Clueless(rl.Network):
     """Knows only finished games, so that all skill is the search's."""
 
     def __init__(self, size):
-        super().__init__(rl.rules_for(size), 0, 0)
+        super().__init__(rl.rules_for(size))
         self.unused = torch.nn.Parameter(torch.zeros(1))
         self.batches = []
 

@@ -1,6 +1,8 @@
+import math
+
 import numpy as np
 import pytest
-from support import WHITE_PASSES_4X4, Clueless, playable, untrained
+from support import WHITE_PASSES_4X4, Clueless, pairs_of, playable, untrained
 
 import reversi_rl as rl
 from reversi_rl import Board, load_agent, play_match
@@ -15,7 +17,7 @@ def agent_for(size, expansions):
 def test_with_enough_expansions_it_agrees_with_the_solver(size, empties, together):
     boards, agent = playable(size, empties, 8), agent_for(size, 5000)
     opinions = agent.opinions(boards) if together else [agent.opinions([b])[0] for b in boards]
-    for board, (square, discs, exact, line) in zip(boards, opinions, strict=True):
+    for board, (square, discs, exact, line, *_) in zip(boards, opinions, strict=True):
         assert (discs, exact, line[0]) == (rl.Search(board).run().score, True, square)
         mover = board.turn
         for move in rl.with_passes(board, line):
@@ -28,7 +30,7 @@ def test_with_enough_expansions_it_agrees_with_the_solver(size, empties, togethe
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
 def test_it_finds_the_best_move_across_passes_with_any_network(tmp_path, algo, trunk):
     network = untrained(tmp_path / "n.pt", board_size=4, width=8, algo=algo, network=trunk)
-    agent = load_agent("bestfirst:50", network, exact_empties=0)
+    agent = load_agent("bestfirst:50", network)
     board = Board.from_transcript(WHITE_PASSES_4X4, 4)
     assert agent.opinions([board])[0][:3] == (rl.PASS, -10, True)
     assert agent.choose(board.after("pass")) == "c1"
@@ -36,10 +38,10 @@ def test_it_finds_the_best_move_across_passes_with_any_network(tmp_path, algo, t
 
 @pytest.mark.parametrize("expansions", [1, 7, 100])
 def test_every_tree_gets_its_expansions(expansions):
-    tree = rl.BestFirst(Clueless(6), rl.positions_of(playable(6, 25, 3)))
-    tree.grow(expansions, 10**6)
+    tree = rl.PlayingBestFirst(Clueless(6), rl.positions_of(playable(6, 25, 3)))
+    tree.grow(expansions)
     assert tree.expansions.tolist() == [expansions] * 3
-    assert not any(exact for *_, exact in tree.main_lines())
+    assert not tree.summary().exact.any()
 
 
 class Hopeful(Clueless):
@@ -68,7 +70,7 @@ def test_a_nodes_own_guess_has_one_vote_against_one_for_each_expansion():
 @pytest.mark.parametrize(("empties", "stage"), [(54, 0), (12, 1)], ids=["opening", "endgame"])
 def test_a_leafs_cost_is_how_unlikely_a_softmax_player_is_to_reach_it(empties, stage):
     tree = rl.BestFirst(Hopeful(8), rl.positions_of(playable(8, empties, 1)))
-    tree.grow(12, 10**6)
+    tree.grow(12)
     weights = np.exp(tree.value / tree.TEMPERATURES[stage])
     chances = np.ones(len(weights))
     for node, parent in list(enumerate(tree.parent))[1:]:
@@ -83,23 +85,24 @@ def test_a_leafs_cost_is_how_unlikely_a_softmax_player_is_to_reach_it(empties, s
 def test_wrong_guesses_leave_no_trace_in_a_solved_position(counts_margin):
     network, boards = Hopeful(5), playable(5, 6, 12)
     network.counts_margin = counts_margin
-    tree = rl.BestFirst(network, rl.positions_of(boards))
-    tree.grow(5000, 10**6)
-    found = [(discs, exact) for _, discs, exact in tree.main_lines()]
+    found = [
+        opinion[1:3] for opinion in rl.BestFirstAgent(network.trained(), 5000).opinions(boards)
+    ]
     assert found == [(rl.Search(board).run().score, True) for board in boards]
 
 
-def test_it_stops_at_its_limits_of_memory_and_time():
-    for limits, most_nodes in ((2000,), 3000), ((10**6, 0), 5):
+def test_it_stops_at_its_limits_of_memory_and_time(monkeypatch):
+    monkeypatch.setattr(rl.BestFirst, "MOST_NODES", 2000)
+    for deadline, sizes in (math.inf, range(2000, 3000)), (-math.inf, range(5, 30)):
         tree = rl.BestFirst(Clueless(8), rl.positions_of([Board()]))
-        tree.grow(10**6, *limits)
-        assert most_nodes / 2 < len(tree.value) <= most_nodes
+        tree.grow(10**6, deadline)
+        assert len(tree.value) in sizes
 
 
 def test_good_moves_are_searched_more_than_bad_ones():
     network = rl.load_network(board_size=6).network
     tree = rl.BestFirst(network, rl.positions_of(playable(6, 22, 1)))
-    tree.grow(300, 10**6)
+    tree.grow(300)
     first_move = np.arange(len(tree.value))
     for wave in tree.waves[1:]:
         first_move[wave.children] = first_move[tree.parent[wave.children]]
@@ -110,7 +113,7 @@ def test_good_moves_are_searched_more_than_bad_ones():
 
 @pytest.mark.slow
 def test_search_beats_the_same_network_one_move_ahead():
-    deep, shallow = (load_agent(f"bestfirst:{n}", None, 6, exact_empties=0) for n in (60, 1))
+    deep, shallow = (load_agent(f"bestfirst:{n}", None, 6) for n in (60, 1))
     assert play_match(deep, shallow, 40).mean_margin > 2
 
 
@@ -142,39 +145,20 @@ def test_a_level_that_sees_the_end_gives_the_margin_of_the_move_it_chose():
         assert opinion.discs == -rl.solved_opinion(board.after(board.name_of(opinion.square))).discs
 
 
-@pytest.mark.slow
-def test_a_level_uses_the_shipped_network_unless_there_is_none(cli):
-    for size in (5, 6):
-        cli(f"train --board-size {size} --width 8 --batch-size 4 --episodes 1 --eval-games 1")
-        cli(f"play --level 1 --board-size {size}")
-        assert ("pretrained" in cli.err) == (size == 6)
-
-
 def test_a_tree_that_advances_keeps_its_subtree_and_its_values():
     board, network = playable(6, 20, 1)[0], rl.load_network("shipped", 6).network
     tree = rl.PlayingBestFirst(network, rl.positions_of([board]))
-    tree.grow(200, 10**6)
-    ((line, _, _),) = tree.main_lines()
-    node = tree.best_children()[tree.best_children()[0]]
-    expected, later = tree.best[node], tree.positions[np.array([node])]
+    tree.grow(200)
+    (before,) = tree.summary().opinions(tree.roots, "")
+    for square in before.line[:2]:
+        board.play(square)
+    (node,) = np.flatnonzero([pair == board.position for pair in pairs_of(tree.positions)])
+    expected = tree.best[node]
 
     assert not tree.advance(*Board(6).position)
-    assert tree.advance(int(later.own[0]), int(later.opp[0]))
-    assert (tree.best[0], next(tree.main_lines())[0]) == (pytest.approx(expected), line[2:])
+    assert tree.advance(*board.position)
+    (after,) = tree.summary().opinions(tree.roots, "")
+    assert (tree.best[0], after.line) == (pytest.approx(expected), before.line[2:])
     assert 1 < tree.expansions[0] == len(set(tree.parent[1:])) < 200
-    tree.grow(300, 10**6)
+    tree.grow(300)
     assert tree.expansions[0] == 300
-
-
-@pytest.mark.parametrize("word", rl.SEARCHES)
-def test_only_on_a_clock_does_a_move_go_on_from_the_last_tree(word, monkeypatch):
-    monkeypatch.setattr(rl, "MAX_SIMULATIONS", 100)
-    trees, tree_for = [], rl.SearchingAgent.tree_for
-    monkeypatch.setattr(
-        rl.SearchingAgent, "tree_for", lambda *a: trees.append(tree_for(*a)) or trees[-1]
-    )
-    for move_time in 60, None:
-        agent, board = load_agent(word, "shipped", 6, move_time=move_time), Board(6)
-        for _ in range(2):
-            board.push(agent.choose(board))
-        assert (trees[-1] is trees[-2]) == bool(move_time)

@@ -68,6 +68,7 @@ def test_a_damaged_checkpoint_is_named_and_kept(cli, tiny, damage):
     assert os.listdir() == ["bad.pt"]
     cli(f"train {TINY} --episodes 10 --checkpoint bad.pt --overwrite")
     assert rl.load_checkpoint("bad.pt").settings.board_size == 4
+    assert Path("bad.pt.old").read_bytes() == data
 
 
 def test_no_flipped_bit_changes_a_weight_silently(tiny):
@@ -79,6 +80,14 @@ def test_no_flipped_bit_changes_a_weight_silently(tiny):
         except rl.ReversiError:
             refused += 1
     assert refused > 30
+
+
+@pytest.mark.parametrize("algo", ["dqn", "alphazero"])
+def test_what_is_saved_opens_however_large_its_replay_buffer(cli, monkeypatch, algo):
+    """The limit is on what a file claims beyond its size, here scaled down from a gigabyte."""
+    monkeypatch.setattr(rl, "MOST_INFLATION", 1000)
+    cli(f"train {TINY} --algo {algo} --replay-size 2000000 --episodes 20 --checkpoint run.pt")
+    assert rl.bytes_in(rl.load_checkpoint("run.pt").training["replay"]) > 1000
 
 
 def test_a_newer_format_says_so(cli, tiny):

@@ -1,7 +1,5 @@
 import itertools
-import os
 import re
-import sys
 
 import pytest
 import tqdm.std
@@ -38,6 +36,8 @@ import reversi_rl as rl
         ("play game.pgn", "play --help"),
         ("play --level 11", "1 to 10"),
         ("play --level 3 --agent random", "drop it"),
+        ("play --opponent random --human-first", "you only watch"),
+        ("play --agent random --opponent nobody", "not an agent"),
         ("play --game 2", "--start"),
         ("play --move 2", "--start"),
         ("play --agent random --start f5d6 --move 3", "no move 3: the game has 2 moves"),
@@ -48,9 +48,7 @@ import reversi_rl as rl
         ("rate random nothing.pt", "nothing.pt"),
         ("train --train-sims 8", "--algo alphazero"),
         ("solve start --tree --json", "without --json"),
-        ("serve --agent random", "--color"),
-        ("bot --color red", "red"),
-        ("bot --color black --url ftp://x", "not a URL"),
+        ("serve --agent random --port 0", "--color"),
     ],
 )
 def test_bad_usage_gets_one_line(cli, line, message):
@@ -110,11 +108,3 @@ def test_a_log_gets_a_line_of_progress_now_and_then(cli, monkeypatch):
     cli(line)
     assert 1 < len(re.findall(r"(?m)^\d+%.*games", cli.err)) < 12
     assert "\r" not in cli.err
-
-
-def test_torchrun_is_not_advised_on_windows(cli, monkeypatch):
-    monkeypatch.setattr(rl, "allowed_cores", lambda threads: 8)
-    monkeypatch.setattr(sys, "platform", "win32")
-    os.mkdir("folder")
-    cli.error("train --checkpoint folder")
-    assert "torchrun" not in cli.err

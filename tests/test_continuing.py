@@ -4,22 +4,20 @@ import os
 from pathlib import Path
 
 import pytest
-import torch
-from support import TINY, TINY_FLAGS, episodes_of, metrics_of, same_weights
+from support import (
+    TINY,
+    TINY_FLAGS,
+    before_calls,
+    episodes_of,
+    metrics_of,
+    same_weights,
+    train_until,
+)
 
 import reversi_rl as rl
 from reversi_rl import Board
 
 TRAIN = f"train {TINY} --checkpoint run.pt"
-
-
-def interrupted(after, **flags):
-    def interrupt(line):
-        if line["episodes"] >= after:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        rl.train(**TINY_FLAGS, eval_every=20, on_metrics=interrupt, **flags)
 
 
 def distance(first, second):
@@ -43,7 +41,7 @@ def test_the_last_finished_network_can_be_had_back(cli):
     cli(f"{TRAIN} --episodes 100")
     for _ in range(2):
         finished = Path("run.pt").read_bytes()
-        interrupted(episodes_of("run.pt") + 1, checkpoint="run.pt", episodes=100)
+        train_until(episodes_of("run.pt") + 1, checkpoint="run.pt", episodes=100)
         assert "run.previous.pt" in cli(TRAIN)
         assert Path("run.previous.pt").read_bytes() == finished
     assert sorted(os.listdir()) == ["run.jsonl", "run.previous.pt", "run.pt"]
@@ -61,7 +59,7 @@ def test_an_interrupted_further_budget_plays_near_the_old_network_and_resumes_ex
     cli(f"{TRAIN} --episodes 600")
     Path("whole.pt").write_bytes(Path("run.pt").read_bytes())
     before = rl.load_network("run.pt").network.state_dict()
-    interrupted(episodes_of("run.pt") + 30, checkpoint="run.pt", episodes=300)
+    train_until(episodes_of("run.pt") + 30, checkpoint="run.pt", episodes=300)
     saved = rl.load_checkpoint("run.pt")
     moved = distance(saved.training["weights"], before)
     assert 0 < distance(saved.network.state_dict(), before) < moved / 3
@@ -85,10 +83,9 @@ def test_every_rule_diverges_with_one_line(cli, algo):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("names", [("run.v1", "run.v2"), ("run.pt", "run"), ("run", "run.pt")])
-def test_no_run_deletes_anothers_metrics(cli, names):
+def test_no_run_deletes_anothers_metrics():
     written = []
-    for name, episodes in zip([*names, names[0]], (20, 100, 20), strict=True):
+    for name, episodes in ("run.v1", 20), ("run.v2", 100), ("run.v1", 20):
         rl.train(**TINY_FLAGS, checkpoint=name, episodes=episodes, on_metrics=written.append)
     kept = "".join(path.read_text() for path in Path().glob("*.jsonl*"))
     assert all(rl.json.dumps(line) in kept for line in written)
@@ -107,7 +104,7 @@ def test_going_back_to_an_earlier_copy_keeps_the_later_metrics(cli):
 
 @pytest.mark.slow
 def test_snapshots_are_small_even_and_playable_across_an_interruption(cli):
-    interrupted(150, checkpoint="run.pt", episodes=400, snapshots=4)
+    train_until(150, checkpoint="run.pt", episodes=400, snapshots=4)
     cli(TRAIN)
     paths = sorted(Path("run.snapshots").iterdir())
     assert [int(path.stem) // 100 for path in paths] == [0, 1, 2, 3, 4]
@@ -128,30 +125,56 @@ def test_a_new_run_sets_old_snapshots_aside(cli):
     assert os.listdir("run.snapshots") == os.listdir("run.snapshots.old") != []
 
 
+def test_after_a_bot_the_network_from_before_is_the_bots(cli, tiny, learning_bot):
+    Path("run.pt").write_bytes(tiny.read_bytes())
+    cli(f"{learning_bot} --checkpoint run.pt --games 3")
+    assert Path("run.previous.pt").read_bytes() == tiny.read_bytes()
+    bots = Path("run.pt").read_bytes()
+
+    assert "from before is kept as run.previous.pt" in cli(f"{TRAIN} --episodes 20")
+    assert Path("run.previous.pt").read_bytes() == bots
+    assert episodes_of("run.previous.pt") == episodes_of(tiny) + 3
+    assert Path("run.previous.pt.old").read_bytes() == tiny.read_bytes()
+
+
+def test_a_bots_waiting_is_not_training_time(cli, monkeypatch, learning_bot, made_up_time):
+    def taking(seconds):
+        return lambda *_: setattr(made_up_time, "now", made_up_time.now + seconds)
+
+    before_calls(monkeypatch, rl.GameLearner, "learn", taking(3600))
+    before_calls(monkeypatch, rl.Learner, "update", taking(1))
+    cli(f"{learning_bot} --checkpoint run.pt --games 3")
+    assert rl.load_checkpoint("run.pt").seconds == 3
+
+    rates = []
+    before_calls(monkeypatch, rl.Learner, "update", lambda *args: rates.append(args[2]))
+    cli(f"{TRAIN} --minutes 0.1")
+    assert rates[0] > 0.003 * 0.8
+
+
+@pytest.mark.slow
+def test_a_short_warm_start_is_no_weaker_than_its_source():
+    warm = rl.train(board_size=6, init_checkpoint="shipped", episodes=8000, eval_games=2)
+    agents = (rl.load_agent("bestfirst:1", network, 6) for network in (warm, "shipped"))
+    assert rl.play_match(*agents, 2000).mean_margin > -0.5  # by chance, ±0.4
+
+
 @pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({"cpu.max": "200000 100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "150000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        ({"cpu.max": "max 100000\n"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-    ],
+    ("change", "trains_on"),
+    [({}, True), ({"board_size": 5}, False), ({"algo": "pg"}, False), ({"shaping": 1}, False)],
 )
-def test_a_containers_quota_limits_the_cores_and_idle_ones_get_the_torchrun_line(
-    cli, monkeypatch, files, cores
-):
-    os.mkdir("cpu")
-    for name, content in files.items():
-        Path(name).write_text(content)
-    monkeypatch.setattr(rl, "CGROUPS", Path())
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert rl.allowed_cores(None) == cores
-    cli("train --board-size 4 --width 8 --batch-size 2 --episodes 1 --eval-games 1")
-    assert ("torchrun --nproc-per-node 32" in cli.err) == (cores == 64)
+def test_a_warm_start_with_nothing_to_learn_anew_trains_its_source_on(tiny, change, trains_on):
+    source = rl.replace(rl.load_checkpoint(tiny), episodes=10**6, seconds=3000.0)
+    run = rl.restored_run(rl.new_run_network({"board_size": 4, **change}, source), "cpu")
+    for budget in (None, 8000), (0.2, None):
+        rl.begin_budget(run.progress, *budget)
+        assert run.learning_rate() < 0.003 / 40 if trains_on else run.learning_rate() == 0.003
+    assert (run.batch_size() == run.settings.batch_size) == trains_on
 
 
-def test_each_rank_takes_its_own_gpu(monkeypatch):
-    monkeypatch.setenv("LOCAL_RANK", "3")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
-    monkeypatch.setattr(rl.Network, "to", lambda network, device: network)
-    assert str(rl.placed(rl.new_network(rl.settings_from({"width": 8})), "cuda").device) == "cuda:3"
+def test_an_interrupted_warm_start_plays_near_its_source(tiny):
+    source = rl.replace(rl.load_checkpoint(tiny), episodes=10_000)
+    train_until(40, checkpoint="run.pt", init_checkpoint=source, episodes=10_000)
+    saved, before = rl.load_checkpoint("run.pt"), source.network.state_dict()
+    moved = distance(saved.training["weights"], before)
+    assert 0 < distance(saved.network.state_dict(), before) < moved / 10

@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pretend_device
 import pytest
 import torch
-from support import playable, untrained
+from support import network_with, play_round, playable, reopened, train_until, untrained
 
 import reversi_rl as rl
 
@@ -58,20 +58,18 @@ def test_the_pretend_device_is_strict(on, mistake):
     assert not hasattr(torch, pretend_device.NAME)  # in this process
 
 
+def loss_on_endings(run):
+    """Of a short round, since every operation on the pretend device is slow."""
+    run.learner.STEPS, run.games, run.waiting = 2, rl.positions_of(playable(4, 2, 6)), {}
+    return sum(play_round(run, len(run.games)).values())
+
+
 def losses_around_a_stop(device, settings):
     run = rl.restored_run(rl.new_run_network(settings, None), device)
-    learner, rng = run.learner, run.play_rng
-    rollout = rl.roll_out(
-        rl.positions_of(playable(4, 2, 6)),
-        2,
-        lambda games: learner.score(run.network, games, rng),
-        lambda games, scores: learner.pick(games, scores, rng),
-    )
-    run.pending = learner.samples(run.network, rollout)
-    first = run.learn()
-    run = rl.restored_run(rl.checkpoint_from(rl.checkpoint_bytes(rl.stored_run(run))), device)
+    first = loss_on_endings(run)
+    run = reopened(run, device)
     require_on(device, run.network)
-    return [sum(losses.values()) for losses in (first, run.learn(), run.learn())]
+    return [first, loss_on_endings(run), loss_on_endings(run)]
 
 
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
@@ -85,9 +83,8 @@ def test_a_rule_plays_learns_and_resumes_as_on_the_cpu(on, algo, trunk):
 
 
 def opinions_of(device, spec, path):
-    networks = rl.NetworkChoice(path, device)
-    options = rl.AgentOptions(networks, 4, exact_empties=0, evaluator="network", seed=0)
-    require_on(device, networks.get(4).network)
+    options = rl.AgentOptions(path, 4, device, evaluator="network", seed=0)
+    require_on(device, options.network().network)
     opinions = rl.build_agent(spec, options).opinions(playable(4, 8, 2))
     return [number for opinion in opinions for number in (opinion.square, opinion.discs)]
 
@@ -105,13 +102,7 @@ def values_after_two_budgets(device, folder):
     flags = {**SMALL, "eval_games": 1, "threads": 2, "device": device}
     flags["checkpoint"] = folder / f"{device}.pt"
     first = rl.train(**flags, episodes=2, snapshots=1)
-
-    def interrupt(line):
-        if line["episodes"] > first.episodes:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        rl.train(**flags, episodes=6, eval_every=2, on_metrics=interrupt)
+    train_until(first.episodes + 1, **flags, episodes=6, eval_every=2)
     network = rl.train(**flags).network
     require_on(device, network)
     return network.values(rl.positions_of(playable(4, 8, 4)))
@@ -121,3 +112,10 @@ def values_after_two_budgets(device, folder):
 def test_a_whole_run_ends_as_on_the_cpu(on, tmp_path):
     found = on(pretend_device.NAME, values_after_two_budgets, tmp_path)
     assert found == pytest.approx(values_after_two_budgets("cpu", tmp_path), abs=1e-3)
+
+
+def test_each_rank_takes_its_own_gpu(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "3")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(rl.Network, "to", lambda network, device: network)
+    assert str(rl.placed(network_with(), "cuda").device) == "cuda:3"

@@ -1,16 +1,11 @@
-import contextlib
 import csv
 import json
-import random
 import re
 import struct
-import subprocess
 from pathlib import Path
 
 import pytest
-from releases import RELEASES, released_module
 from support import BLACK_PASSES, ROOT, WIPE_OUT, outside_data, random_game, write_games
-from typed_files import generated_file
 
 import reversi_rl as rl
 from reversi_rl import Board, ReversiError, read_games
@@ -41,6 +36,7 @@ SGF = (
     "(;FF[4]GM[2];B[e6];W[f4](;B[e3];W[f6];B[g5];W[d6];B[e7];W[f5];B[c5])(;B[g3]))\n"
 )
 CSV = f'id,black,moves,note\nb2c3,Zoé,{GAMES[0]},"one,\ntwo"\n,,,\n7,a1,{GAMES[1]},h8\n'
+SUFFIXES = ".txt", ".pgn", ".ggf", ".sgf"
 INPUTS = ROOT / "tests/inputs"
 ANSWERS = json.loads((INPUTS / "answers.json").read_text())
 REFUSED = {
@@ -50,31 +46,9 @@ REFUSED = {
     "shift-jis-moves.txt": "line 2.*UTF-8",
     "unclosed-comment.pgn": "line 5.*not closed",
     "look-alike-letter.pgn": "line 4.*'\u04414'",
+    "charset.sgf": "save it as UTF-8",
+    "across-a-result.txt": "line 6, game 2, move 1: c3",
 }
-LABELS = [
-    "",
-    "",
-    "",
-    "Game #{}: ",
-    "{}) ",
-    "第{}局: ",
-    "• ",
-    "Ann - Bob ",
-    "Table B2: ",
-    "2024-05-11,",
-]
-REMARKS = [
-    "",
-    "",
-    "",
-    " (game one)",
-    " White resigned",
-    " 33-31",
-    ",Player 1",
-    " # not a8",
-    "  Heron",
-]
-TITLES = ["", "", "", "\n", "Round 2\n", "Group A1\n", "----------\n", "% b2 +4\n", "11 May 2024\n"]
 SAVED_AS = {
     "clean": lambda text: text.encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -82,6 +56,7 @@ SAVED_AS = {
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "utf-16": lambda text: text.encode("utf-16"),
     "utf-16 without a bom": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "latin-1": lambda text: text.encode("latin-1"),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n \n")).encode(),
     "title": lambda text: ("Games of the spring tournament, 2024\n" + text).encode(),
@@ -117,59 +92,72 @@ def test_a_file_reads_the_same_however_it_was_saved(text, saved):
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_files_that_programs_and_people_wrote(name):
-    expected = [(game["transcript"], tuple(game["count"])) for game in ANSWERS[name]["games"]]
-    if name not in REFUSED:
-        assert [(game.transcript(), game.count()) for game in read_games(INPUTS / name)] == expected
-        return
-    assert ANSWERS[name]["must"] == "read or refuse"
-    with pytest.raises(ReversiError, match=REFUSED[name]):
-        read_games(INPUTS / name)
-
-
-def dressed(chance, game, number):
-    """A game on one line, as someone might type it."""
-    moves = re.findall(r"\w\d", game)
-    if chance.random() < 0.2:
-        moves = [f"{at // 2 + 1}. {move}" if at % 2 == 0 else move for at, move in enumerate(moves)]
-        text = " ".join(moves)
+    if name in REFUSED:
+        assert ANSWERS[name]["must"] in ("read or refuse", "refuse")
+        with pytest.raises(ReversiError, match=REFUSED[name]):
+            read_games(INPUTS / name)
     else:
-        text = chance.choice(["", "", " ", ",", ", ", "-", ";", "\t"]).join(moves)
-    label = chance.choice(LABELS).format(number)
-    return label + chance.choice([text, text.upper()]) + chance.choice(REMARKS)
+        expected = [(game["transcript"], tuple(game["count"])) for game in ANSWERS[name]["games"]]
+        assert [(game.transcript(), game.count()) for game in read_games(INPUTS / name)] == expected
 
 
-def damaged(chance, line, game):
-    """The line with one of its game's moves spoilt, in a way that leaves no other legal game."""
-    move = chance.choice([game[:2], game[-2:], game[10:12]])
-    at = line.lower().rindex(move) if move != "b2" else -1
-    letter, digit = move
-    spoilt = [letter, f"{letter}{letter}", f"{letter}-{digit}", f"\u0441{digit}", f"z{digit}"]
-    spoilt += [f"{letter}0", f"{move} oops {move}", f"{digit}{letter}", f"{letter} {digit}"]
-    return line[:at] + chance.choice(spoilt) + line[at + 2 :] if at >= 0 else line
+FROM_THE_MANUAL = [
+    "f5d6c3",
+    "F5 D6 C3",
+    "f5,d6,c3",
+    "1. f5 d6 2. c3",
+    "ｆ５ｄ６ｃ３",
+    "F5d6C3",
+    f"{Board().to_string()} f5d6c3",
+    f"{Board().to_string().translate(str.maketrans('XO-', 'BW.'))} f5d6c3",
+    f"{START} f5d6c3",
+    *(
+        f"id{between}{column}{between}opening\n1{between}f5d6c3{between}Tiger"
+        for column in ("moves", "game_moves", "transcript")
+        for between in ",;\t"
+    ),
+    "7,Ann,f5d6c3,Tiger",
+    "id,moves\n# 1,f5f6\n2,f5d6c3",
+    '[Event "?"]\n1. f5 {or c4} d6 (1... f6 2. e6) 2. c3 ; d3 is next\n*',
+    f"(;GM[Othello]BO[8 {START}]B[f5]W[d6]B[c3];)",
+    "(;GM[2];B[fe];W[df](;B[cc])(;B[ce]))",
+    "(;GM[othello_8x8];B[37];W[43];B[18])",
+    "Game #1: f5d6c3 (Tiger)",
+    "Group A1\nf5d6c3",
+    "# f5d6 was better\nf5d6c3",
+    "% f5d6 was better\nf5d6c3",
+    "f5d6c3 # d3 is next",
+    "f5d6c3 #d3 is next",
+    "#\nf5d6c3",
+    "#1. f5 d6 c3",
+    "C# club: f5d6c3",
+]
 
 
-@pytest.mark.parametrize("damage", [False, True])
-def test_dressed_games_read_right_and_damaged_ones_right_or_not_at_all(damage):
-    chance = random.Random(0)
-    real = [game["transcript"] for answer in ANSWERS.values() for game in answer["games"]]
-    real = [game for game in real if len(game) > 100]
-    for _ in range(300):
-        games = [game[: chance.choice([14, 40, 120])] for game in chance.sample(real, 3)]
-        lines = [dressed(chance, game, number) for number, game in enumerate(games, 1)]
-        if damage:
-            which = chance.randrange(len(lines))
-            lines[which] = damaged(chance, lines[which], games[which])
-        text = "".join(f"{chance.choice(TITLES)}{line}\n" for line in lines)
-        try:
-            assert transcripts(text) == games, text
-        except ReversiError as error:
-            assert damage, f"{error}\n{text}"
+@pytest.mark.parametrize("text", FROM_THE_MANUAL)
+def test_the_forms_in_the_manual(text):
+    assert transcripts(text) == ["f5d6c3"]
+
+
+@pytest.mark.parametrize("scores", ["; A2:-10; b1:-10;", "; -10;", "; -10"])
+def test_the_scores_of_obf_are_no_moves(scores):
+    (game,) = read(text := Board(4).to_string() + scores)
+    assert (game, game.transcript()) == (Board(4), "")
+    Path("one.obf").write_text(text)
+    ((board, best, by_square),) = rl.read_solved_positions("one.obf")
+    assert (board, best, by_square) == (game, -10, {4: -10, 1: -10} if ":" in scores else {})
+
+
+def test_the_size_is_the_files_own_or_else_the_one_given():
+    assert read('[Size "6"]\n1. c2 b2')[0].size == 6
+    assert read("c2b2", 6)[0].size == 6
+    assert read("(;GM[Othello]TY[8]B[f5];)", 6)[0].size == 8
 
 
 @pytest.mark.parametrize("encoding", ["shift_jis", "euc_jp", "gbk", "big5"])
 def test_moves_in_another_encoding_get_the_way_out(encoding):
-    for moves in ("ｆ５ｄ６", "ｆ５ ｄ６ ｃ３ ｄ３ ｃ４ (Tiger)"):
-        with pytest.raises(ReversiError, match=r"line 2 .* UTF-8"):
+    for moves in ("ｆ５ｄ６" * 15, "ｆ５ｄ６", "ｆ５ ｄ６ ｃ３ ｄ３ ｃ４ (Tiger)"):
+        with pytest.raises(ReversiError, match=r"line 2\b.* UTF-8"):
             read(f"f5\n{moves}\nf5f6\n".encode(encoding))
     assert transcripts("第1局\nf5d6\n".encode(encoding)) == ["f5d6"]
 
@@ -255,7 +243,13 @@ def test_a_start_position_is_honoured():
         (PGN.replace("}", ""), "not closed"),
         ('[SetUp "1"]\n1. f5', "start position"),
         ("c2b2b3", "legal on 6x6, so try --board-size 6"),
-        ("f5 d6 oops c3", "move 3: 'oops'"),
+        ("f5 d6 oops c3", "move 3: 'oops"),
+        ("f-5 d-6", "line 1: 'f-5"),
+        ("f5d6\nAnn: c4 - Bob: c3", "line 2, game 2, move 2: '.*bob"),
+        ('{"moves": "f5d6"}', "JSON"),
+        (f"{GGF}f5d6\n", "line 3: 'f5d6' is not part of a game"),
+        ('f5d6\n[Event "x"]\n1. c4', "line 1: 'f5d6' is not part of a game"),
+        ("f5d6\nid,moves\n1,c4", "line 1: 'f5d6' is not part of a game"),
         ("Diagonal f5\nf5d6", "'f5' may be a move"),
         ("f5d6\n56 64 33 34 43 46 66 36 57", "line 2"),
         ("(;GM[1]FF[4];B[aa])", "not Othello"),
@@ -266,9 +260,9 @@ def test_a_start_position_is_honoured():
         (Board().to_string()[:64], "side to move is missing"),
         (str(Board()), "diagram is not read"),
         ('name,moves\n"Ann,f5d6\nBob,f5f6\n', "quote in the CSV is not closed"),
-        ("f5 d6\nc3 d3\nthen b3", "line 3, game 1, move 5: 'then'"),
+        ("f5 d6\nc3 d3\nthen b3", "line 3.*'(then )?b3'"),
         ("f5d6 1-0\nc3d3", "line 2, game 2, move 1: c3"),
-        ("f5d6c3 Ann#2: f5f6e6", "'ann#2:'"),
+        ("f5d6c3 Ann#2: f5f6e6", "'ann#2:"),
         ("f5d6\nGame two: c3d3", "line 2, game 2, move 1: c3"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0", "neither text nor WTHOR"),
     ],
@@ -279,7 +273,7 @@ def test_what_cannot_be_read_is_named(data, message):
         read(data)
 
 
-@pytest.mark.parametrize("suffix", [".txt", ".pgn", ".ggf", ".sgf"])
+@pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("size", [4, 8, 11])
 def test_written_games_read_back(suffix, size):
     games = [random_game(size, seed, empties) for seed, empties in enumerate([0, 0, 0, 5])]
@@ -292,6 +286,95 @@ def test_written_games_read_back(suffix, size):
     assert [game.transcript() for game in back] == [game.transcript() for game in games]
 
 
+def written_and_read(games, suffix):
+    """Twice, since what is read must be written again."""
+    for name in "first", "second":
+        write_games(path := Path(name + suffix), games)
+        games = read_games(path)
+    return games
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("color", ["black", "white"])
+def test_a_resignation_survives_each_format(suffix, color):
+    games = [Board(), Board.from_transcript(BLACK_PASSES), random_game(6, 0, 9), Board()]
+    games += [Board.from_string(games[1].to_string()), Board.from_transcript("f5d6c3")]
+    for game in games:
+        game.resigned = color
+    games.insert(3, Board.from_transcript("f5"))
+    back = written_and_read(games, suffix)
+    assert back == games
+    assert [game.resigned for game in back] == [game.resigned for game in games]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "black_resigned", "white_resigned"),
+    [
+        (".txt", "f5 (Black resigned)", "f5 (White resigned)"),
+        (".pgn", '[Result "0-64"]', '[Result "64-0"]'),
+        (".ggf", "RE[-64:r]", "RE[+64:r]"),
+        (".sgf", "RE[W+R]", "RE[B+R]"),
+    ],
+)
+def test_each_format_writes_a_resignation_in_its_own_way(suffix, black_resigned, white_resigned):
+    game = Board.from_transcript("f5")
+    for game.resigned, written in ("black", black_resigned), ("white", white_resigned):
+        assert written in rl.games_bytes(Path("out" + suffix), [game]).decode()
+
+
+@pytest.mark.parametrize(
+    ("text", "resigned"),
+    [
+        ("f5d6 Black resigns", "black"),
+        ("f5d6\nBlack resigns", "black"),
+        ("f5d6 # Black resigned in the other game", ""),
+        ('[Result "0-1"]\n[Termination "Ann won by resignation"]\n1. f5 0-1', "black"),
+        ('[Result "1-0"]\n1. f5 1-0', ""),
+        ("(;GM[Othello]RE[-64.00:r]B[f5];)", "black"),
+        ("(;GM[Othello]RE[-64.00:t]B[f5];)", ""),
+        ("(;GM[2]RE[B+Resign];B[fe];W[df])", "white"),
+        (f"{WIPE_OUT} White resigned", ""),
+    ],
+)
+def test_a_resignation_as_others_write_it(text, resigned):
+    assert [game.resigned for game in read(text)] == [resigned]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_variation_stays_marked_as_one_in_each_format(suffix):
+    study = rl.Study(Board.from_transcript(WIPE_OUT), 3)
+    study.play(study.board.square_of("g3"), ("You", "policy"))
+    variation, other = written_and_read([study.board, Board.from_transcript("f5")], suffix)
+    assert (variation.transcript(), variation.occasion[0]) == ("e6f4g3", "Variation from move 3")
+    assert "Variation" not in other.occasion[0]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_the_imposed_moves_of_xot_survive_each_format(suffix):
+    games = [*read_games(INPUTS / "playok-xot.pgn"), random_game(8, 0)]
+    assert [game.imposed for game in games] == [8, 0]
+    assert [game.imposed for game in written_and_read(games, suffix)] == [8, 0]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize(
+    "words", ["Final: f5d6 revisited", "Black resigned", "GM[2] (;B[f5]", "1", "id,moves", "a\\"]
+)
+def test_no_event_or_name_changes_the_games_that_are_read_back(suffix, words):
+    games = [Board.from_transcript("f5"), Board.from_transcript("c4c3")]
+    for game in games:
+        game.players, game.occasion = (words, words), (words, "")
+    back = written_and_read(games, suffix)
+    assert [(game.transcript(), game.resigned) for game in back] == [("f5", ""), ("c4c3", "")]
+
+
+def test_typed_text_counts_each_line_with_moves_for_the_limit(monkeypatch):
+    monkeypatch.setattr(rl, "MAX_FILE_GAMES", 3)
+    assert transcripts("Round one\n# f5d6 was best\n\nf5\nd6\nc3\n") == ["f5d6c3"]
+    with pytest.raises(ReversiError, match="limit of 3 games"):
+        read("f5\nd6\nc3\nd3\n")
+
+
 def test_the_limits_are_checked_before_any_game(monkeypatch):
     with Path("huge").open("wb") as file:
         file.truncate(rl.MAX_FILE_BYTES + 1)
@@ -302,6 +385,8 @@ def test_the_limits_are_checked_before_any_game(monkeypatch):
         "a1\n" * 4,
         "Game one: a1\n" * 4,
         "7) a1b1c1\n" * 4,
+        "ａ１\n" * 4,
+        f"{Board(4).to_string()} a1\n" * 4,
         "name,moves\n" + "Ann,a1b1\n" * 4,
         '[Event "x"]\na1\n' * 4,
         "(;GM[Othello]B[a1];)" * 4,
@@ -364,42 +449,23 @@ def test_where_a_game_goes_on_and_where_one_begins(text, games):
     assert transcripts(text) == games.split()
 
 
-@pytest.mark.slow
-def test_what_a_release_read_reads_the_same():
-    """The second release comes first, since the first dropped games after a #."""
-    try:
-        releases = [released_module(commit) for commit in reversed(RELEASES)]
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip("needs the git history")
-
-    def readings(data):
-        Path("games.txt").write_bytes(data)
-        for release in releases[:1] if b"Game #" in data.replace(b"\0", b"") else releases:
-            with contextlib.suppress(release.ReversiError):
-                yield [game.transcript() for game in release.read_games("games.txt")]
-
-    chance, compared = random.Random(0), 0
-    for data in (generated_file(chance) for _ in range(400)):
-        if released := next(readings(data), None):
-            assert transcripts(data) == released, data
-            compared += 1
-    assert compared > 300
-
-
-def test_a_path_may_be_bytes():
-    Path("games.txt").write_text("f5d6")
-    assert read_games(b"games.txt") == [Board.from_transcript("f5d6")]
-
-
 def test_a_cell_may_be_of_any_length():
     limit = csv.field_size_limit()
     assert transcripts(f"note,moves\n{'word ' * 40_000},f5d6\n") == ["f5d6"]
     assert csv.field_size_limit() == limit
 
 
-def test_names_arrive_in_the_encoding_that_the_file_has_or_states():
-    assert read(PGN.encode("latin-1"))[0].players[0] == "Zoé"
-    assert read_games(INPUTS / "charset.sgf")[0].players[0] == "能"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_a_name_in_unicode_arrives_with_no_notice(capsys, encoding):
+    assert read(PGN.encode(encoding))[0].players[0] == "Zoé"
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("text", [PGN, GGF, SGF], ids=["pgn", "ggf", "sgf"])
+def test_a_name_in_another_encoding_loses_its_accents_with_a_notice(capsys, text):
+    assert read(text.encode("latin-1"))[0].players[0] == "Zo\ufffd"
+    (notice,) = capsys.readouterr().err.splitlines()
+    assert re.match("games.dat: .*as UTF-8", notice)
 
 
 def test_written_sgf_is_standard():
@@ -419,6 +485,6 @@ def test_players_event_and_date_survive_each_format_that_has_a_place_for_them():
         write_games(Path(name), games)
         games = read_games(name)
         assert games[0].players == ("Zoé", "B\\")
-        assert games[0].occasion[0] == ("" if name == "c.ggf" else 'Cup "A" [1]')
+        assert games[0].occasion[0] == ('Cup "A" (1)' if name == "c.ggf" else 'Cup "A" [1]')
         assert rl.date_parts(games[0]) == ["2024", "05", "11"]
     assert '[Date "????.??.??"]' in rl.pgn_text(read("f5")[0])

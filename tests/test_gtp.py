@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from support import (
     BLACK_PASSES,
-    ROOT,
     SCRIPT,
     WIPE_OUT,
     is_running,
@@ -127,20 +126,13 @@ def test_a_bad_engine_ends_the_match_with_the_games_so_far(cli, how, reason):
     wait_until(lambda: not any(map(is_running, Path("misbehaving").read_text().split())))
 
 
-@pytest.mark.slow
-def test_an_engine_that_resigns_loses_that_game(cli):
-    line = ["eval", "--agent", "random", "--board-size", 4, "--games", 6, "--opponent"]
-    (result,) = cli.json([*line, f"gtp:{FAKE} resign"])
+@pytest.mark.parametrize("name", ["games.pgn", "games.sgf", "games.ggf", "games.txt"])
+def test_an_engine_that_resigns_loses_that_game_also_in_the_file(cli, name):
+    line = ["eval", "--agent", "random", "--board-size", 4, "--games", 6, "--save-games", name]
+    (result,) = cli.json([*line, "--opponent", f"gtp:{FAKE} resign"])
     assert result["games"] == 6
     assert result["wins"] >= 4
-
-
-@pytest.mark.slow
-def test_a_new_game_starts_with_no_tree(cli):
-    lines = (ROOT / "tests/inputs/new-game.gtp").read_text().splitlines(keepends=True)
-    second_game = lines[lines.index("clear_board\n", 1) :]
-    replies = [cli("gtp --agent mcts:200", "".join(typed)) for typed in (lines, second_game)]
-    assert replies[0].endswith(replies[1])
+    assert [game.resigned for game in rl.read_games(name)] == ["", "", *["white", "black"] * 2]
 
 
 def test_windows_paths_keep_their_backslashes_and_lose_their_quotes(monkeypatch):

@@ -183,6 +183,12 @@ def test_a_busy_port_and_a_missing_server(cli, serve):
         assert "serve" in cli.error(f"bot --color black --agent random --url {url}", status=1)
 
 
+def test_a_bots_bad_flag_gets_one_line(cli, serve):
+    url = serve().url
+    assert "red" in cli.error(f"bot --color red --url {url}")
+    assert "not a URL" in cli.error(f"bot --color black --url {url.replace('http', 'ftp')}")
+
+
 def test_a_bot_never_moves_on_a_stale_board(serve):
     ask, choices = serve(4), iter(["b1", "a2"])
 

@@ -1,4 +1,5 @@
 import copy
+import random
 from typing import ClassVar
 
 import numpy as np
@@ -8,11 +9,16 @@ from support import (
     DRAW_4X4,
     TINY_FLAGS,
     WHITE_PASSES_4X4,
+    before_calls,
     network_with,
+    new_run,
     pairs_of,
+    play_round,
     playable,
     random_game,
+    reopened,
     same_weights,
+    train_until,
     untrained,
 )
 
@@ -31,7 +37,7 @@ class Perfect(rl.Network):
     """Rates positions and moves by solving them."""
 
     def __init__(self):
-        super().__init__(rl.rules_for(4), 0, 0)
+        super().__init__(rl.rules_for(4))
         self.unused = torch.nn.Parameter(torch.zeros(1))
 
     def heads(self, positions, policies):
@@ -45,7 +51,7 @@ class Fixed(rl.Network):
     """The same four logits and one value for every opening position, so gradients can be read."""
 
     def __init__(self, chances, value=0.0):
-        super().__init__(rl.rules_for(4), 0, 0)
+        super().__init__(rl.rules_for(4))
         self.logits = torch.nn.Parameter(torch.tensor(chances).log())
         self.value = torch.nn.Parameter(torch.tensor(value))
 
@@ -161,25 +167,79 @@ def test_a_target_does_not_reach_into_the_next_game():
     assert targets[over].tolist() == rollout.scores.max(2).ravel()[over].tolist()
 
 
-def test_a_game_that_is_cut_off_gives_no_outcomes():
+def test_only_the_moves_of_a_game_that_has_ended_have_its_outcome():
     games = rl.positions_of([TURNS[-2], Board(4)])  # the first ends with c1 and d1, and restarts
     rollout = rl.roll_out(games, 4, rl.Positions.legal, lambda games, legal: legal.argmax(1))
     samples = rollout.outcome_samples(Perfect())
-    assert samples["own"].tolist() == rl.positions_of(TURNS[-2:]).own.tolist()
-    assert samples["value"] == pytest.approx(rl.outcome_value(np.array([10, 10]), 16))
+    assert samples["game"].tolist() == [rl.ENDED, 1, rl.ENDED, 1, 0, 1, 0, 1]
+    ended = rl.rows_of(samples, samples["game"] == rl.ENDED)
+    assert ended["own"].tolist() == rl.positions_of(TURNS[-2:]).own.tolist()
+    assert ended["value"] == pytest.approx(rl.outcome_value(np.array([10, 10]), 16))
+
+
+def moves_with_margins(boards, rollout):
+    """Plays a rollout on `boards`. Yields (own, opp, the mover's margin) as each game ends."""
+    for squares in rollout.square.tolist():
+        for game, square in enumerate(squares):
+            board = boards[game]
+            board.play(square)
+            board.pass_if_forced()
+            if board.is_over():
+                turns = (turn for turn in board.history() if turn.moves)
+                yield from ((*turn.position, rl.margin_for(turn.turn, board)) for turn in turns)
+                boards[game] = Board(board.size)
+
+
+@pytest.mark.parametrize(("algo", "size"), [("pg", 4), ("pg", 9), ("alphazero", 4)])
+def test_each_move_is_learned_once_with_its_games_outcome_when_that_game_ends(
+    monkeypatch, algo, size
+):
+    """Across rounds of any length, games that rest for a while, passes, and a checkpoint."""
+    chance, learned, checked = random.Random(0), [], 0
+    options = {"train_sims": 1} if algo == "alphazero" else {}
+    run = new_run(board_size=size, algo=algo, batch_size=6, **options)
+    boards = [Board.at(run.network.rules, *pair, True) for pair in pairs_of(run.games)]
+
+    def note(learner, samples, rate):
+        columns = (samples[name].tolist() for name in ("own", "opp", "value"))
+        learned.extend(zip(*columns, strict=True))
+        return {}
+
+    monkeypatch.setattr(rl.Learner, "update", note)
+    for number in range(30):
+        if number == 15:
+            assert len(run.waiting["own"])
+            run = reopened(run)
+        run.learner.STEPS = chance.choice([1, 2, 5, 16])
+        run.learn(rollout := run.play(chance.randint(1, 6), lambda games_ended: False))
+        expected = [
+            (own, opp, run.network.final_values(np.array(margin)).item())
+            for own, opp, margin in moves_with_margins(boards, rollout)
+        ]
+        assert sorted(learned) == sorted(expected)
+        checked += len(learned)
+        learned.clear()
+    assert checked > 300
+    assert len(run.waiting["own"]) == sum(len(set(b.plies) - {rl.PASS}) for b in boards)
 
 
 @pytest.mark.parametrize("algo", rl.LEARNERS)
 def test_a_restored_run_takes_the_very_steps_of_one_that_never_stopped(algo):
-    """The three optimisers, the replay buffer and the rule's own state must all come back."""
-    settings = {"board_size": 4, "width": 12, "batch_size": 2, "algo": algo}
-    settings |= {"alphazero": {"train_sims": 1}, "dqn": {"target_every": 3}}.get(algo, {})
-    run = rl.restored_run(rl.new_run_network(settings, None), "cpu")
-    run.pending, _ = run.play(run.network, 1)
+    """The optimisers, the replay buffer, waiting moves and the rule's state must all come back."""
+    options = {"alphazero": {"train_sims": 1}, "dqn": {"target_every": 3}}.get(algo, {})
+    run = new_run(width=12, batch_size=2, algo=algo, **options)
     for _ in range(2):
-        run.learn()
-    restored = rl.restored_run(rl.checkpoint_from(rl.checkpoint_bytes(rl.stored_run(run))), "cpu")
-    assert [restored.learn() for _ in range(3)] == [run.learn() for _ in range(3)]
+        play_round(run)
+    restored = reopened(run)
+    losses = [play_round(run) for _ in range(3)]
+    assert [play_round(restored) for _ in range(3)] == losses
+    assert losses[0] != losses[1] != losses[2]
+
+
+def test_a_round_that_is_thrown_away_changes_nothing():
+    run, twin = (new_run(batch_size=4, algo="pg") for _ in range(2))
+    run.play(3, lambda games_ended: False)
+    assert play_round(run) == play_round(twin) != {}
 
 
 @pytest.mark.parametrize("algo", rl.LEARNERS)
@@ -199,19 +259,18 @@ def test_an_update_moves_every_weight():
         assert not torch.equal(weights, before[name]) or name == "policy.3.bias", name
 
 
-def test_the_actor_follows_the_network_and_the_rate_falls(monkeypatch):
+def test_each_round_plays_by_the_latest_weights_and_the_rate_falls(monkeypatch):
     actors, rates, learner = [], [], rl.LookaheadLearner
-    samples, update = learner.samples, learner.update
 
-    def noting_actor(self, actor, rollout):
+    def note_actor(self, actor, rollout):
         actors.append(actor.board_table.weight.abs().sum().item())
-        return samples(self, actor, rollout)
 
-    monkeypatch.setattr(learner, "samples", noting_actor)
-    monkeypatch.setattr(learner, "update", lambda *args: rates.append(args[2]) or update(*args))
-    rl.train(**TINY_FLAGS, episodes=100)
-    assert len(set(actors)) == len(actors) - 1  # the first two rounds are untrained
-    assert (rates[0], rates[-1]) == pytest.approx((0.003, 0.00003))
+    before_calls(monkeypatch, learner, "samples", note_actor)
+    before_calls(monkeypatch, learner, "update", lambda self, samples, rate: rates.append(rate))
+    rl.train(**TINY_FLAGS, episodes=200)
+    assert len(set(actors)) == len(actors) > 8
+    assert rates == sorted(rates, reverse=True)
+    assert rates[0] == 0.003 > 10 * rates[-1]
 
 
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
@@ -291,13 +350,7 @@ def test_a_new_rule_is_one_class_and_one_entry(cli, monkeypatch, size):
     monkeypatch.setitem(rl.LEARNERS, "novel", Novel)
     flags = {**TINY_FLAGS, "board_size": size, "algo": "novel", "episodes": 24, "boldness": 0.25}
     rl.train(checkpoint="whole.pt", eval_every=10, **flags)
-
-    def interrupt(line):
-        if line["episodes"]:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        rl.train(checkpoint="parts.pt", eval_every=10, on_metrics=interrupt, **flags)
+    train_until(1, checkpoint="parts.pt", eval_every=10, **flags)
     cli("train --checkpoint parts.pt --algo novel --boldness 0.25 --eval-games 2")
     assert same_weights("whole.pt", "parts.pt")
     assert rl.load_network("parts.pt").network.board_table.weight.any()
@@ -477,8 +530,8 @@ def test_a_short_run_learns_to_beat_perfect_play_as_white(cli, tmp_path):
     cli("train --board-size 4 --episodes 8000 --batch-size 256 --checkpoint after.pt")
     assert play_match(load_agent("policy", "after.pt"), load_agent("policy", before)).score > 0.7
     perfect = load_agent("alphabeta:12", board_size=4)
-    assert wins_as_white(load_agent("mcts:4", "after.pt", exact_empties=0), perfect)
-    assert not wins_as_white(load_agent("mcts:4", before, exact_empties=0), perfect)
+    assert wins_as_white(load_agent("mcts:4", "after.pt"), perfect)
+    assert not wins_as_white(load_agent("mcts:4", before), perfect)
 
 
 @pytest.mark.slow
@@ -502,18 +555,20 @@ def test_the_default_rule_reaches_a_floor_on_6x6():
 @pytest.mark.slow
 def test_shaping_leaves_the_values_unbiased():
     """Their error against perfect play must not follow the potential."""
-    network = rl.train(board_size=4, episodes=20_000, batch_size=512, shaping=1, eval_games=2).network
+    network = rl.train(
+        board_size=4, episodes=20_000, batch_size=512, shaping=1, eval_games=2
+    ).network
     games = rl.staggered_games(network.rules, 400, np.random.default_rng(0))
     error = network.values(games) - Perfect().values(games)
     assert abs(np.polyfit(network.potential(games), error, 1)[0]) < 0.2
 
 
 def test_random_moves_give_each_game_a_random_opening_of_its_own_length():
-    run = rl.restored_run(rl.new_run_network({"width": 8, "random_moves": 20}, None), "cpu")
+    learner = learner_for(board_size=8, random_moves=20)
     board = random_game(8, 0, empties=48)  # twelve moves in, past the usual opening
     games, best = rl.positions_of([board] * 21 * 15), rl.squares_of(board.moves)[0]
     scores = np.where(games.legal(), np.float32(-1), np.float32(rl.ILLEGAL))
     scores[:, best] = 1
-    strays = run.learner.pick(games, scores, run.play_rng) != best
+    strays = learner.pick(games, scores, learner.rng) != best
     strays[15::16] = False  # those games may grab discs
     assert np.flatnonzero(strays.reshape(15, 21).any(0)).tolist() == list(range(13, 21))

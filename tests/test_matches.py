@@ -1,5 +1,8 @@
+import errno
 import itertools
 import math
+import os
+import re
 import statistics
 from pathlib import Path
 
@@ -145,7 +148,6 @@ def test_ctrl_c_keeps_the_finished_games_of_a_wave(cli, monkeypatch):
         for game in wave[:3]:
             while not game.board.is_over():
                 game.board.push(game.board.legal_moves()[0])
-            game.margin = rl.margin_for(game.color, game.board)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(rl.Match, "_take_turns", cut_off)
@@ -158,3 +160,21 @@ def test_repeated_games_get_a_notice(cli):
     assert "repeat" not in cli.err
     cli(f"{QUICK} --games 40 --board-size 4")
     assert "repeat" in cli.err
+
+
+@pytest.mark.parametrize("failing", [(os, "fsync"), (Path, "read_bytes")], ids=["write", "read"])
+def test_a_failing_disk_is_an_error_and_the_result_is_still_printed(cli, monkeypatch, failing):
+    def fail(*arguments):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    Path("club.pgn").write_text("the club's games")
+    monkeypatch.setattr(*failing, fail)
+    assert "Games        2 " in cli(f"{QUICK} --games 2 --save-games club.pgn", status=1)
+    assert re.fullmatch(f"error: .*{os.strerror(errno.EIO)}.*\n", cli.err)
+    assert [path.read_text() for path in Path().iterdir()] == ["the club's games"]
+
+
+def test_the_usual_opponent_takes_the_evaluator_too(cli):
+    line = "eval --agent greedy --board-size 5 --games 4"
+    usual = cli.json(f"{line} --evaluator discs")
+    assert usual == cli.json(f"{line} --evaluator discs --opponent alphabeta:3") != cli.json(line)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from ranks import running_ranks
-from support import BLACK_PASSES, TINY_FLAGS, WIPE_OUT, playable, random_game
+from support import BLACK_PASSES, TINY_FLAGS, WIPE_OUT, files_here, playable, random_game
 from torch import nn
 
 import reversi_rl as rl
@@ -40,6 +40,19 @@ class Mine(nn.Module):
         return logits, values
 
 
+class Plain(nn.Module):
+    """Simple enough for `torch.jit.script`."""
+
+    def __init__(self):
+        super().__init__()
+        self.trunk = nn.Sequential(nn.Flatten(), nn.Linear(48, 8), nn.BatchNorm1d(8), nn.Dropout())
+        self.policy, self.value = nn.Linear(8, 16), nn.Linear(8, 1)
+
+    def forward(self, planes):
+        hidden = self.trunk(planes)
+        return self.policy(hidden), self.value(hidden)[:, 0].tanh()
+
+
 def spoilt(spoil):
     return type("Spoilt", (Mine,), {"spoil": staticmethod(spoil)})()
 
@@ -48,13 +61,13 @@ def train(module, **flags):
     return rl.train(**{**TINY_FLAGS, "episodes": 20, "network": module, **flags})
 
 
+def modes_of(module):
+    return [part.training for part in module.modules()]
+
+
 def same(first, second):
     ours, theirs = first.state_dict(), second.state_dict()
     return all(torch.equal(ours[name], theirs[name]) for name in ours)
-
-
-def files_here():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("size", [4, 9])
@@ -103,7 +116,7 @@ def test_every_agent_plays_a_module_in_evaluation_mode_and_leaves_it_as_it_was(s
     assert agent.choose(Board(6)) in Board(6).legal_moves()
     assert set(module.calls) == {(False, False)}
     assert same(module, before)
-    assert [part.training for part in module.modules()] == [p.training for p in before.modules()]
+    assert modes_of(module) == modes_of(before)
 
 
 def test_a_module_that_wraps_a_network_searches_as_that_network(tiny):
@@ -175,7 +188,7 @@ FAULTS = {
         lambda logits, _: logits
     ),
     r"finite logits \[5, 16\].*NaN": lambda: spoilt(lambda x, values: (x, values * math.nan)),
-    "module is for 6x6, not for 4x4": lambda: Mine(6),
+    "module fails on 4x4 .*another size": lambda: Mine(6),
 }
 
 
@@ -230,6 +243,164 @@ def test_weights_that_do_not_fit_leave_the_module_as_it_was(tiny):
     with pytest.raises(ReversiError, match="pattern trunk"):
         load_network(tiny, network=wide)
     assert same(wide, before)
+
+
+def refused_calls(module):
+    yield lambda: train(module, checkpoint="mine.pt", seed=5)
+    yield lambda: train(module, checkpoint="mine.pt", algo="pg")
+    yield lambda: train(module, checkpoint="mine.pt", board_size=6)
+    yield lambda: train(module, checkpoint="mine.pt", init_checkpoint="mine.pt")
+    yield lambda: train(module, init_checkpoint="mine.pt", checkpoint="mine.pt/new.pt")
+    yield lambda: load_network("mine.pt", 6, network=module)
+    yield lambda: load_network(load_network("mine.pt", network=Mine()), 6, network=module)
+
+
+def test_a_refused_call_leaves_the_module_as_it_was():
+    train(Mine(), checkpoint="mine.pt", seed=1)
+    before = copy.deepcopy(module := Mine())
+    for call in refused_calls(module):
+        with pytest.raises(ReversiError):
+            call()
+        assert same(module, before)
+        assert modes_of(module) == modes_of(before)
+
+
+def test_each_load_gives_the_module_the_files_weights_anew():
+    train(trained := Mine(), checkpoint="mine.pt")
+    load_network("mine.pt", network=(module := Mine()))
+    nn.init.zeros_(module.policy.weight)
+    load_network("mine.pt", network=module)
+    assert same(module, trained)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_plays_in_evaluation_mode_and_learns_in_training_mode():
+    module = torch.jit.script(Plain())
+    before = copy.deepcopy(module)
+    agent = load_agent("policy", module, 4)
+    assert agent.search(Board(4)) == agent.search(Board(4))
+    assert same(module, before)
+    assert all(modes_of(module))
+
+    train(module.eval())
+    assert module.trunk.state_dict()["2.num_batches_tracked"] > 0
+    assert not any(modes_of(module))
+
+
+def test_a_module_is_put_in_evaluation_mode_by_its_own_method():
+    class Noisy(Plain):
+        noise = 1.0
+
+        def train(self, mode=True):
+            self.noise = float(mode)
+            return super().train(mode)
+
+        def forward(self, planes):
+            return super().forward(planes + self.noise * torch.randn_like(planes))
+
+    agent = load_agent("policy", module := Noisy(), 4)
+    assert agent.search(Board(4)) == agent.search(Board(4))
+    assert module.noise == 1
+
+
+@pytest.mark.parametrize("rest_learns_now", [True, False])
+def test_a_frozen_trunk_keeps_its_statistics(rest_learns_now):
+    module = Plain().train(rest_learns_now)
+    module.trunk.requires_grad_(False).eval()
+    before = copy.deepcopy(module)
+    train(module)
+    assert same(module.trunk, before.trunk)
+    assert not same(module.policy, before.policy)
+    assert modes_of(module) == modes_of(before)
+    assert not any(weights.requires_grad for weights in module.trunk.parameters())
+
+
+def test_shaping_is_refused_since_the_module_alone_would_lack_it():
+    with pytest.raises(ReversiError, match="no shaping"):
+        train(Mine(), shaping=0.5, checkpoint="mine.pt")
+    assert not files_here()
+
+    network = train(module := Mine(), shaping=0)
+    (board,) = playable(4, 7, 1)
+    assert load_agent("policy", module, 4).trained.value(board) == network.value(board)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "named"),
+    [
+        (lambda logits, values: (logits.softmax(1), values), "probabilities"),
+        (lambda logits, values: (logits, 32 + 32 * values), "not from -1 to 1"),
+    ],
+    ids=["probabilities", "discs"],
+)
+def test_outputs_of_the_wrong_kind_get_a_notice(capsys, spoil, named):
+    for call in train, lambda module: load_agent("policy", module, 4):
+        call(spoilt(spoil))
+        assert capsys.readouterr().err.count(named) == 1
+
+
+def test_outputs_of_the_right_kind_get_none(capsys):
+    for spoil in (
+        lambda logits, values: (logits, values),
+        lambda logits, values: (logits.log_softmax(1), values.sign()),
+        lambda logits, values: (logits.relu(), values),
+        lambda logits, values: (0 * logits, 0 * values),
+    ):
+        load_agent("policy", spoilt(spoil), 4)
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.slow
+def test_a_compiled_module_and_the_plain_one_open_each_others_checkpoints():
+    def compiled(module):
+        return torch.compile(module, backend=lambda graph, inputs: graph)
+
+    with torch.compiler.set_stance("force_eager"):  # it is the names that differ
+        train(compiled(first := Plain()), checkpoint="compiled.pt")
+        load_network("compiled.pt", network=(second := Plain()))
+        assert same(first, second)
+
+        train(second, checkpoint="compiled.pt")
+        load_network("compiled.pt", network=compiled(third := Plain()))
+        assert same(second, third)
+        assert not same(first, third)
+
+
+def test_a_module_stays_on_its_device_where_there_is_a_gpu(monkeypatch):
+    def moved(*_):
+        raise AssertionError("the module was moved")
+
+    train(Mine(), checkpoint="mine.pt")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(Mine, "_apply", moved)
+    network = rl.placed(load_network("mine.pt", network=Mine()).network, "auto")
+    assert network.device == torch.device("cpu")
+    assert load_agent("policy", Mine(), 4).trained.network.device == torch.device("cpu")
+    with pytest.raises(AssertionError, match="moved"):
+        rl.placed(network, "cuda")
+
+
+def test_the_seed_reaches_dropout_and_the_callers_does_not():
+    first = Plain()
+    second = copy.deepcopy(first)
+    for callers_seed, module in enumerate([first, second]):
+        torch.manual_seed(callers_seed)
+        train(module, seed=3)
+    assert same(first, second)
+
+
+def test_the_seed_reaches_the_modules_own_gpu_alone(monkeypatch):
+    """Generators on the CPU stand in for those of two GPUs."""
+    gpus = [torch.Generator().manual_seed(7) for _ in range(2)]
+    monkeypatch.setattr(torch.cuda, "default_generators", gpus)
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda gpu: gpus[gpu.index].get_state())
+    monkeypatch.setattr(
+        torch.cuda, "set_rng_state", lambda state, gpu: gpus[gpu.index].set_state(state)
+    )
+    with rl.seeded_torch(3, torch.device("cuda:1")):
+        assert [gpu.initial_seed() for gpu in gpus] == [7, 3]
+    assert [gpu.initial_seed() for gpu in gpus] == [7, 7]
 
 
 def test_a_modules_own_exception_passes_through():

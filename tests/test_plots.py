@@ -19,16 +19,49 @@ def metrics(name, scores, **settings):
     return name
 
 
-def test_seeds_become_a_mean_with_a_band():
+def panels(curves, against="time"):
     need_module("matplotlib")
+    rl.draw_curves(figure := rl.new_figure(Path("out.svg")), list(curves), against)
+    return figure.axes
+
+
+def with_losses(losses):
+    """A run's curve, with null for all that is not known."""
+    lines = [
+        {"episodes": n, "seconds": n, "score": 0.5, "score_ci": [0, 1], "policy_loss": loss}
+        | dict.fromkeys(["value_loss", "entropy", "learning_rate", "mean_margin", "margin_ci"])
+        for n, loss in enumerate(losses)
+    ]
+    Path("run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return rl.read_curve("run.jsonl")
+
+
+def test_null_is_a_figure_that_is_not_known_yet():
+    scores, margins, value, policy = panels([with_losses([None, 0.4, 0.0])])
+    assert scores.lines[0].get_xdata().tolist() == [0, 1, 2]
+    assert policy.lines[0].get_xydata().tolist() == [[1, 0.4], [2, 0]]
+    assert len(margins.lines[0].get_xdata()) == len(value.lines[0].get_xdata()) == 0
+
+
+@pytest.mark.parametrize(
+    "losses", [[-0.00231, -0.0127], [-0.0133, 0.0471], [1.873, 0.0312], [1.512, 1.127], [0.0637]]
+)
+def test_loss_ticks_are_round_numbers_that_say_where_they_stand(losses):
+    axes = panels([with_losses(losses)])[3]
+    labels, (bottom, top) = [label.get_text() for label in axes.get_yticklabels()], axes.get_ylim()
+    assert len(labels) >= 3
+    assert all(len(label.replace(".", "").strip("-0")) <= 2 for label in labels), labels
+    assert list(map(float, labels)) == pytest.approx(axes.get_yticks())
+    assert bottom < min(losses) <= max(losses) < top
+
+
+def test_seeds_become_a_mean_with_a_band():
     names = [
         metrics("a.jsonl", [0.2, 0.4], algo="pg", seed=0),
         metrics("b.jsonl", [0.4, 0.8], algo="pg", seed=1),
         metrics("c.jsonl", [0.5, 0.5], algo="dqn", seed=0),
     ]
-    with rl.figure_for(Path("out.svg"), 2, 2) as panels:
-        rl.draw_curves(panels, [rl.read_curve(name) for name in names], "time")
-    scores, margins = panels[0]
+    scores, margins, _, _ = panels(map(rl.read_curve, names))
     assert [text.get_text() for text in scores.get_legend().texts] == ["algo pg (2 seeds)", "c"]
     assert scores.lines[0].get_xydata().ravel() == pytest.approx([1, 0.3, 2, 0.6])
     assert margins.lines[0].get_ydata() == pytest.approx([3, 6])
@@ -37,15 +70,12 @@ def test_seeds_become_a_mean_with_a_band():
 
 
 def test_short_runs_that_end_apart_still_show_their_one_loss():
-    need_module("matplotlib")
     curves = []
     for seed, end in enumerate([30, 31]):
         untrained = {"seconds": 0, "score": 0}
         trained = {"seconds": end, "score": 0.5, "value_loss": 0.1 + seed / 5}
         curves.append(rl.Curve(f"run{seed}", {"algo": "pg"}, str(seed), [untrained, trained]))
-    with rl.figure_for(Path("out.svg"), 2, 2) as panels:
-        rl.draw_curves(panels, curves, "time")
-    (loss,) = panels[1][0].lines
+    (loss,) = panels(curves)[2].lines
     assert loss.get_xydata().ravel() == pytest.approx([31, 0.2])
     assert loss.get_marker() == "."
 
@@ -64,11 +94,11 @@ def test_a_legend_says_a_budget_in_words_and_leaves_out_what_follows_from_the_ru
 
 @pytest.mark.slow
 @pytest.mark.parametrize("picture", ["a.png", "a.svg", "a.pdf", "a.jpg"])
-def test_a_picture_of_the_users_is_kept_and_one_of_ours_is_replaced(cli, picture):
+def test_a_picture_that_is_replaced_is_kept(cli, picture):
     need_module("matplotlib")
     Path(picture).write_text("a holiday")
-    for scores in [0.5], [0.6]:
-        cli(f"plot {metrics('a.jsonl', scores)} --out {picture}")
+    cli(f"plot {metrics('a.jsonl', [0.5])} --out {picture}")
+    assert Path(picture).stat().st_size > 1000
     assert [path.read_text() for path in Path().glob("*.old*")] == ["a holiday"]
 
 
@@ -99,15 +129,12 @@ def test_without_matplotlib_one_line_says_how_to_install_it(cli, monkeypatch):
 
 
 def test_scores_against_different_opponents_are_not_joined():
-    need_module("matplotlib")
     lines = [
         {"episodes": n, "seconds": n, "score": 0.5, "score_ci": [0, 1], "opponent": opponent}
         for n, opponent in enumerate(["random", "random", "minimax:2"])
     ]
     Path("run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    with rl.figure_for(Path("out.svg"), 2, 2) as panels:
-        rl.draw_curves(panels, [rl.read_curve("run.jsonl")], "games")
-    scores = panels[0][0]
+    scores, *_ = panels([rl.read_curve("run.jsonl")], "games")
     assert [line.get_xdata().tolist() for line in scores.lines] == [[0, 1], [2]]
     labels = [text.get_text() for text in scores.get_legend().texts]
     assert labels == ["run against random", "run against minimax:2"]

@@ -3,14 +3,17 @@
 import gzip
 import http.client
 import inspect
+import io
 import json
 import re
+import shutil
 import tarfile
 from pathlib import Path
 
 import pytest
 import torch
-from support import ROOT, TINY_FLAGS, episodes_of, metrics_of, need_module, served
+from support import ROOT, TINY_FLAGS, episodes_of, files_here, metrics_of, need_module, served
+from torch import nn
 
 import reversi_rl as rl
 
@@ -18,14 +21,18 @@ FORMAT_1 = ROOT / "tests/fixtures/format-1"
 OUTPUTS = json.loads((FORMAT_1 / "outputs.json").read_text())  # as that release computed them
 EXPECTED = json.loads((FORMAT_1 / "moves.json").read_text())
 
-FORMAT_2 = ROOT / "tests/fixtures/format-2"
-SAVED_GAMES = json.loads((FORMAT_2 / "games.json").read_text())
+FORMAT_2, FORMAT_3 = (ROOT / f"tests/fixtures/format-{number}" for number in (2, 3))
+SAVED_GAMES = {
+    f"{folder.name}/games/{name}": games
+    for folder in (FORMAT_2, FORMAT_3)
+    for name, games in json.loads((folder / "games.json").read_text()).items()
+}
 
 # Each archive holds a folder as the release left it. `runs.json` names the run's files, gives the
 # release's answers for each of its networks, and says where an unfinished budget ends.
 RUNS = {
     f"{folder.name}/{name}": run
-    for folder in (FORMAT_1, FORMAT_2)
+    for folder in (FORMAT_1, FORMAT_2, FORMAT_3)
     for name, run in json.loads((folder / "runs.json").read_text()).items()
 }
 
@@ -34,11 +41,12 @@ AGENT = f"{NETWORK} agent mcts-sims move-time exact-empties evaluator gtp-timeou
 FLAGS = {
     "train": f"{NETWORK} minutes episodes eval-every eval-games init-checkpoint overwrite algo "
     "network seed shaping width depth batch-size learning-rate temperature td-lambda entropy "
-    "epsilon discount replay-size target-every target-steps snapshots train-sims",
+    "epsilon discount replay-size target-every target-steps snapshots train-sims ranks",
     "eval": f"{AGENT} opponent opponent-checkpoint games seed openings save-games positions json",
     "rate": f"{AGENT} games seed openings json plot",
-    "play": f"{AGENT} human-first agent-first level seed start game",
-    "gui": f"{AGENT} human-first agent-first level seed start game",
+    "play": f"{AGENT} human-first agent-first level seed start game move opponent "
+    "opponent-checkpoint",
+    "gui": f"{AGENT} human-first agent-first level seed start game move",
     "analyze": f"{AGENT} json plot game",
     "solve": f"{NETWORK} json depth evaluator no-prune tree game",
     "plot": "out against",
@@ -49,7 +57,7 @@ FLAGS = {
 PARAMETERS = {
     "Board": "size",
     "Games": "count size",
-    "load_network": "checkpoint board_size",
+    "load_network": "checkpoint board_size network",
     "load_agent": "spec checkpoint board_size evaluator exact_empties move_time seed",
     "play_match": "agent opponent games board_size seed",
     "read_games": "path size",
@@ -57,7 +65,7 @@ PARAMETERS = {
 }
 BOARD = (
     "after copy count disc flips from_string from_transcript is_over legal_moves margin push size "
-    "to_string transcript turn undo"
+    "to_string transcript turn undo observation players"
 )
 MATCH = (
     "games wins draws losses score score_ci elo mean_margin distinct_games seed elo_ci margin_ci"
@@ -69,13 +77,22 @@ GTP_COMMANDS = (
 )
 
 
+class Released(nn.Module):
+    """The module of the runs that have one."""
+
+    def __init__(self):
+        super().__init__()
+        self.trunk = nn.Sequential(nn.Flatten(), nn.Linear(48, 8), nn.BatchNorm1d(8), nn.ReLU())
+        self.policy, self.value = nn.Linear(8, 16), nn.Linear(8, 1)
+
+    def forward(self, planes):
+        hidden = self.trunk(planes)
+        return self.policy(hidden), self.value(hidden)[:, 0].tanh()
+
+
 def unpacked(name):
     Path("old.pt").write_bytes(gzip.decompress((FORMAT_1 / f"{name}.pt.gz").read_bytes()))
     return rl.load_network("old.pt")
-
-
-def files_here():
-    return {path.as_posix(): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 def unpacked_run(name):
@@ -91,8 +108,17 @@ def snapshots_of(run):
     return [path for path in run["networks"] if path.startswith(f"{run['snapshots']}/")]
 
 
-def require_answers(path, released):
-    network = rl.load_network(path)
+def module_of(run):
+    return Released() if run.get("module") else None
+
+
+def train_on(run, **flags):
+    flags |= {"checkpoint": run["checkpoint"], "network": module_of(run)}
+    return rl.train(eval_games=1, threads=1, **flags)
+
+
+def require_answers(path, released, module):
+    network = rl.load_network(path, network=module)
     assert network.episodes == released["episodes"]
     for transcript, outputs in released["outputs"].items():
         board = rl.Board.from_transcript(transcript, network.size)
@@ -110,13 +136,15 @@ def test_the_flags(command):
     require(FLAGS[command], re.findall(r"--([a-z-]+)", parser.format_usage()))
 
 
-def test_the_python_names():
+def test_the_python_names(tiny):
     require(" ".join([*PARAMETERS, "ReversiError"]), rl.__all__)
     for name, parameters in PARAMETERS.items():
         assert " ".join(inspect.signature(getattr(rl, name)).parameters).startswith(parameters)
     require(BOARD, dir(rl.Board))
-    require("choose close name", dir(agent := rl.load_agent("random")))
-    require(MATCH, dir(rl.play_match(agent, agent, 2, 4)))
+    require("choose close name search", dir(agent := rl.load_agent("random")))
+    require(f"{MATCH} boards", dir(rl.play_match(agent, agent, 2, 4)))
+    row, *_ = rl.load_agent("policy", tiny).search(rl.Board(4))
+    assert row[:5] == (row.move, row.prior, row.visits, row.value, row.line)
     require("observation legal step board", dir(games := rl.Games(1)))
     require("over margin sign", dir(games.step(games.legal().argmax(1))))
 
@@ -125,13 +153,13 @@ def test_train_takes_its_flags_as_keywords_and_returns_a_network():
     flags = FLAGS["train"].replace("-", "_").split()
     not_given = dict.fromkeys(set(flags) - {"device", "overwrite"})
     network = rl.train(**{**not_given, **TINY_FLAGS, "episodes": 1})
-    require("size episodes policy value", dir(network))
+    require("size episodes policy value predict", dir(network))
 
 
 def test_the_names_under_which_progress_is_stored(tiny):
     names = "episodes seconds budget_minutes budget_episodes first_episode first_second finished"
     stored = torch.load(tiny, weights_only=True)["training"]["progress"]
-    assert " ".join(stored) == f"{names} evaluated_at snapshots snapshots_kept"
+    assert " ".join(stored) == f"{names} evaluated_at snapshots snapshots_kept rounds"
 
 
 def test_the_gtp_commands(cli):
@@ -164,7 +192,8 @@ def test_the_http_routes():
 
 
 def test_the_json_keys(cli, tiny):
-    require(f"{MATCH} agent opponent", *cli.json(f"eval --checkpoint {tiny} --games 2"))
+    (match,) = cli.json(f"eval --checkpoint {tiny} --games 2")
+    require(f"{MATCH} agent opponent level level_ci", match)
     Path("one.obf").write_text(f"{rl.Board(4).to_string()}; a2:-10; b1:-10; c4:-10; d3:-10")
     require(
         "positions best_move_rate mean_disc_loss",
@@ -180,7 +209,8 @@ def test_the_json_keys(cli, tiny):
     (rated,) = cli.json("rate random greedy --board-size 4 --games 2")
     require("name elo elo_ci score games", rated["players"][0])
     metrics = "episodes seconds score score_ci games mean_margin opponent eval_seconds value_loss"
-    require(f"{metrics} policy_loss settings margin_ci", metrics_of(tiny)[-1])
+    for line in metrics_of(tiny):
+        require(f"{metrics} policy_loss settings margin_ci run ranks learning_rate entropy", line)
     state = rl.Table(4, None, print).state(None, None)
     require(STATE, state)
 
@@ -212,19 +242,48 @@ def test_a_format_1_network_gives_its_outputs_and_finishes_its_run(cli, name):
         assert 200 <= episodes_of("old.pt") < 210
 
 
-def test_a_format_1_replay_buffer_and_pending_samples_arrive_whole():
-    for name, column in ("unfinished-dqn", "replay"), ("unfinished-lookahead", "pending"):
-        unpacked(name)
-        stored = torch.load("old.pt", weights_only=True)["training"]
-        run = rl.restored_run(rl.load_checkpoint("old.pt"), "cpu")
-        samples = run.learner.replay if column == "replay" else run.pending
-        old = stored["learner"]["replay"] if column == "replay" else stored["pending"]
-        legal = rl.Positions(run.network.rules, samples["own"], samples["opp"]).legal()
-        if column == "replay":
-            assert samples["square"].tolist() == old["square"].tolist()
-            assert legal[range(len(legal)), samples["square"]].all()
-        else:
-            assert rl.softmax(samples["scores"], 0.035) == pytest.approx(old["policy"], abs=1e-5)
+def test_a_format_1_replay_buffer_arrives_whole():
+    unpacked("unfinished-dqn")
+    stored = torch.load("old.pt", weights_only=True)["training"]
+    old, pending = stored["learner"]["replay"]["square"], stored["pending"]["square"]
+    run = rl.restored_run(rl.load_checkpoint("old.pt"), "cpu")
+    replay = run.learner.replay
+    legal = rl.Positions(run.network.rules, replay["own"], replay["opp"]).legal()
+    assert replay["square"].tolist() == (old.tolist() + pending.tolist())[-len(legal) :]
+    assert len(legal) >= len(old)
+    assert legal[range(len(legal)), replay["square"]].all()
+
+
+def samples_learned_in_restoring(path, module, monkeypatch):
+    trained, learned = rl.load_checkpoint(path, module), []
+    rule = rl.LEARNERS[trained.settings.algo]
+    update = rule.update
+
+    def noted(learner, samples, rate):
+        learned.append(dict(samples))
+        return update(learner, samples, rate)
+
+    monkeypatch.setattr(rule, "update", noted)
+    run = rl.restored_run(trained, "cpu")
+    saved = io.BytesIO(rl.checkpoint_bytes(rl.stored_run(run)))
+    rl.restored_run(rl.checkpoint_from(saved, module), "cpu")  # which must not learn them again
+    return learned
+
+
+def test_the_pending_policies_of_format_1_are_learned_as_scores(monkeypatch):
+    unpacked("unfinished-lookahead")
+    old = torch.load("old.pt", weights_only=True)["training"]["pending"]
+    (samples,) = samples_learned_in_restoring("old.pt", None, monkeypatch)
+    assert rl.softmax(samples["scores"], 0.035) == pytest.approx(old["policy"], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name, run in RUNS.items() if run["ends_at"]])
+def test_the_pending_samples_of_a_released_run_are_learned_once(name, monkeypatch):
+    run = unpacked_run(name)
+    pending = torch.load(run["checkpoint"], weights_only=True)["training"]["pending"]
+    (samples,) = samples_learned_in_restoring(run["checkpoint"], module_of(run), monkeypatch)
+    assert samples.keys() == pending.keys()
+    assert len(samples["own"]) == len(*pending["own"].values()) > 0
 
 
 def test_format_1_metrics_are_read():
@@ -237,22 +296,21 @@ def test_format_1_metrics_are_read():
 
 @pytest.mark.parametrize("name", RUNS)
 def test_every_network_of_a_released_run_gives_its_answers(name):
-    for path, released in unpacked_run(name)["networks"].items():
-        require_answers(path, released)
+    run = unpacked_run(name)
+    for path, released in run["networks"].items():
+        require_answers(path, released, module_of(run))
 
 
 @pytest.mark.parametrize("name", RUNS)
 @pytest.mark.slow
-def test_a_released_run_trains_on_in_its_own_files(cli, name):
+def test_a_released_run_trains_on_in_its_own_files(name):
     run = unpacked_run(name)
     checkpoint, metrics = run["checkpoint"], run["metrics"]
     started_at = run["networks"][checkpoint]["episodes"]
     before = files_here()
 
-    new_budget = "" if run["ends_at"] else "--episodes 2"
-    snapshots = "--snapshots 3" if run["snapshots"] else ""
-    cli(f"train --checkpoint {checkpoint} --eval-games 1 --threads 1 {new_budget} {snapshots}")
-    ended_at = rl.load_network(checkpoint).episodes
+    train_on(run, episodes=None if run["ends_at"] else 2, snapshots=run["snapshots"] and 3)
+    ended_at = rl.load_network(checkpoint, network=module_of(run)).episodes
     assert 0 <= ended_at - (run["ends_at"] or started_at + 2) < 10
 
     # Where the name is another today, the released files are copied, and stay as they are.
@@ -262,43 +320,51 @@ def test_a_released_run_trains_on_in_its_own_files(cli, name):
     for path in snapshots_of(run):
         assert after[f"{stem}.snapshots/{Path(path).name}"] == before[path]
     if run["snapshots"]:
-        assert rl.load_network(max(Path(f"{stem}.snapshots").iterdir())).episodes == ended_at
+        last = max(Path(f"{stem}.snapshots").iterdir())
+        assert rl.load_network(last, network=module_of(run)).episodes == ended_at
 
     may_change = {checkpoint, f"{stem}.jsonl", *([] if run["ends_at"] else [f"{stem}.previous.pt"])}
     assert {path for path in before if after.get(path) != before[path]} <= may_change
+    assert not [path for path in after if ".old" in path]
+    if not run["ends_at"]:
+        require_answers(f"{stem}.previous.pt", run["networks"][checkpoint], module_of(run))
 
 
-@pytest.mark.parametrize("name", [name for name, run in RUNS.items() if not run["ends_at"]])
-@pytest.mark.slow
-def test_the_network_of_a_released_run_is_kept_when_it_trains_on(cli, name):
+@pytest.mark.parametrize("name", ["format-2/finished", "format-3/finished"])
+def test_the_snapshots_of_a_released_run_are_rated(cli, name):
     run = unpacked_run(name)
-    checkpoint = run["checkpoint"]
-    report = cli(f"train --checkpoint {checkpoint} --episodes 2 --eval-games 1 --threads 1")
-    previous = re.search(r"[\w.]+\.previous\.pt", report)[0]
-    require_answers(previous, run["networks"][checkpoint])
-
-
-def test_the_snapshots_of_a_released_run_are_rated(cli):
-    run = unpacked_run("format-2/finished")
     (rated,) = cli.json(f"rate {run['snapshots']} {run['previous']} --agent policy --games 2")
     names = [Path(player["name"]).as_posix() for player in rated["players"]]
     assert names == [*snapshots_of(run), run["previous"]]
 
 
+@pytest.mark.parametrize("name", RUNS)
+def test_every_line_of_a_released_runs_metrics_is_read(name):
+    path = Path(unpacked_run(name)["metrics"])
+    stored = list(map(json.loads, path.read_text().splitlines()))
+    found = rl.read_curve(path).lines
+    for key in "episodes", "score", "value_loss":
+        assert [line.get(key) for line in found] == [line.get(key) for line in stored]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["format-1/finished-10x10", "format-2/finished"])
+@pytest.mark.parametrize(
+    "name", ["format-1/finished-10x10", "format-2/finished", "format-3/unfinished-pg"]
+)
 def test_the_metrics_of_a_released_run_are_plotted_before_and_after_it_trains_on(cli, name):
     need_module("matplotlib")
     run = unpacked_run(name)
-    cli(f"plot {run['metrics']} --out before.svg")
-    cli(f"train --checkpoint {run['checkpoint']} --episodes 2 --eval-games 1 --threads 1")
-    cli(f"plot {run['metrics']} --out after.svg")
-    assert "Value loss" in Path("before.svg").read_text(encoding="utf-8")
-    assert "Value loss" in Path("after.svg").read_text(encoding="utf-8")
+    shutil.copy(run["metrics"], "before.jsonl")
+    train_on(run, episodes=None if run["ends_at"] else 2)
+    for metrics in "before.jsonl", run["metrics"]:
+        cli(f"plot {metrics} --out {metrics}.svg")
+        assert "Value loss" in Path(f"{metrics}.svg").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", SAVED_GAMES)
 def test_games_that_a_release_saved_are_read(name):
-    games = rl.read_games(FORMAT_2 / "games" / name)
-    found = [(game.transcript(), game.to_string()) for game in games]
-    assert found == [(game["transcript"], game["end"]) for game in SAVED_GAMES[name]]
+    games = rl.read_games(ROOT / "tests/fixtures" / name)
+    for game, saved in zip(games, SAVED_GAMES[name], strict=True):
+        assert game.origin().to_string() == saved["start"]
+        assert (game.transcript(), game.to_string()) == (saved["transcript"], saved["end"])
+        assert "players" not in saved or list(game.players) == saved["players"]

@@ -58,6 +58,35 @@ def test_snapshots_and_baselines_are_rated_in_the_order_given(cli):
     assert "95% interval" in cli("rate random run.pt --games 2")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("players", ["policy mcts:1 mcts:2 mcts:4", "a.pt b.pt c.pt"])
+def test_the_picture_has_a_row_for_each_player_with_its_interval(cli, tiny, monkeypatch, players):
+    need_module("matplotlib")
+    for name in "a.pt", "b.pt", "c.pt":
+        Path(name).write_bytes(tiny.read_bytes())
+    figures = []
+    monkeypatch.setattr(rl, "save_figure", lambda figure, path: figures.append(figure))
+    (rated,) = cli.json(f"rate {players} --checkpoint {tiny} --games 4 --plot p.png")
+
+    ((axes,),) = (figure.axes for figure in figures)
+    ((dots, _, (bars,)),) = axes.containers
+    assert [label.get_text() for label in axes.get_yticklabels()] == players.split()
+    for row, (player, bar) in enumerate(zip(rated["players"], bars.get_segments(), strict=True)):
+        assert dots.get_xydata()[row].tolist() == [player["elo"], row]
+        assert bar[:, 0] == pytest.approx(player["elo_ci"])
+
+
+@pytest.mark.slow
+def test_the_names_of_many_players_do_not_overlap():
+    need_module("matplotlib")
+    ratings = [rl.Rating(f"runs/seed{n}.pt", 0, (-50, 50), 0.5, 10) for n in range(25)]
+    rl.draw_ratings(figure := rl.new_figure(Path("p.png")), ratings, [None] * 25)
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
+    assert len(boxes) == 25
+    assert not any(one.overlaps(other) for one, other in itertools.pairwise(boxes))
+
+
 def test_a_pair_plays_the_match_that_eval_does(cli):
     flags = "--board-size 6 --games 10 --seed 2"
     (match,) = cli.json(f"eval --agent greedy --opponent random {flags}")
@@ -65,14 +94,14 @@ def test_a_pair_plays_the_match_that_eval_does(cli):
 
 
 def test_ctrl_c_reports_what_was_played(cli, monkeypatch):
-    play, calls = rl.Match.play, itertools.count()
+    play, calls = rl.Match.moves, itertools.count()
 
     def once(*args):
         if next(calls):
             raise KeyboardInterrupt
         return play(*args)
 
-    monkeypatch.setattr(rl.Match, "play", once)
+    monkeypatch.setattr(rl.Match, "moves", once)
     out = cli("rate random greedy alphabeta:1 --board-size 4 --games 4 --json", status=130)
     assert [player["games"] for player in json.loads(out)["players"]] == [4, 4, 0]
     assert "after 4 of 12 games" in cli.err

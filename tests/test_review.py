@@ -3,7 +3,15 @@ import re
 from pathlib import Path
 
 import pytest
-from support import WHITE_PASSES_4X4, need_module, outside_data, random_game, untrained, write_games
+from support import (
+    ROOT,
+    WHITE_PASSES_4X4,
+    need_module,
+    outside_data,
+    random_game,
+    untrained,
+    write_games,
+)
 
 import reversi_rl as rl
 from reversi_rl import Board
@@ -103,7 +111,9 @@ def test_each_mistake_comes_with_the_command_that_tries_it_again(cli):
         commands = re.findall(r"Try it again: .*?(play .* --move (\d+))", out)
         assert len(commands) == out.count("Better: ") > 0
         for command, move in commands:
-            assert cli(command).endswith(f"{rl.transcript_line(game.turns()[int(move) - 1])}\n")
+            out = cli(command)
+            assert rl.terminal_board(game.turns()[int(move) - 1]) in out
+            assert out.endswith(f" {game.transcript()}\n")
 
 
 @pytest.mark.slow
@@ -113,14 +123,25 @@ def test_a_perfect_move_of_a_real_game_is_not_blamed(cli):
     assert 46 not in review["worst"]
 
 
+def test_the_moves_that_xot_imposes_are_nobodys_mistakes(cli):
+    tags, _ = (ROOT / "tests/inputs/playok-xot.pgn").read_text().split("\n\n")
+    moves = "\n\n1. f5 f6 2. e6 d6 3. c6 e3 4. f3 f4 5. g5 b7 6. c5 g3"
+    Path("xot.pgn").write_text(tags + moves)
+    Path("free.pgn").write_text(tags.replace("xot", "") + moves)
+    xot, free = (cli.json(f"analyze {name}.pgn --agent bestfirst:1")[0] for name in ("xot", "free"))
+    assert min(free["worst"]) <= 8 < min(xot["worst"])
+    assert [move["loss"] for move in xot["moves"][:8]] == [0] * 8
+    assert [move["move"] for move in xot["moves"]] == [move["move"] for move in free["moves"]]
+
+
 def test_the_clock_is_for_a_position_not_for_each_of_its_moves(cli, monkeypatch):
-    deadlines, search = set(), rl.BestFirstAgent.search
+    deadlines, grow = set(), rl.PlayingBestFirst.grow
 
-    def noting(agent, boards, deadline):
+    def noting(tree, count, deadline):
         deadlines.add(deadline)
-        return search(agent, boards, deadline)
+        return grow(tree, count, deadline)
 
-    monkeypatch.setattr(rl.BestFirstAgent, "search", noting)
+    monkeypatch.setattr(rl.PlayingBestFirst, "grow", noting)
     (review,) = cli.json(["analyze", random_game(8, 0, 40).to_string(), "--move-time", 0.02])
     assert len(review["ranking"]) > len(deadlines) == 1
 

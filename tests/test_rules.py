@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 import reference
-from support import pairs_of, random_game
+from support import new_run, pairs_of, random_game
 
 import reversi_rl as rl
 
@@ -156,9 +156,8 @@ def test_batched_bit_operations_agree_with_plain_ints(size):
 
 @pytest.mark.parametrize("size", [4, 9, 16])
 def test_self_play_and_the_searches_hold_machine_words_only(size):
-    trained = rl.new_run_network({"board_size": size, "width": 8, "batch_size": 4}, None)
-    run = rl.restored_run(trained, "cpu")
-    samples, _ = run.play(run.network, 1)
+    run = new_run(board_size=size, batch_size=4)
+    samples = run.play(4, lambda games_ended: True).samples()
     nodes = rl.Mcts(run.network, run.games).nodes
     tree = rl.BestFirst(run.network, run.games)
     for bits in samples["own"], run.games.opp, nodes.own, tree.positions.moves:

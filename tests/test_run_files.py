@@ -3,21 +3,18 @@
 import errno
 import fcntl
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from support import TINY, TINY_FLAGS, episodes_of, metrics_of
+from support import TINY, TINY_FLAGS, episodes_of, files_here, metrics_of
 
 import reversi_rl as rl
 
 
 def train(checkpoint="run.pt", **flags):
     return rl.train(**{**TINY_FLAGS, "episodes": 20, "checkpoint": checkpoint, **flags})
-
-
-def files_here():
-    return {path.as_posix(): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")
@@ -149,11 +146,49 @@ def test_a_folder_that_may_not_be_written_is_named_at_once(cli, monkeypatch):
     assert "cannot write run.pt" in cli.error(f"train {TINY} --checkpoint run.pt")
 
 
-def test_a_copy_without_the_suffix_is_another_run(before):
-    shutil.copy("run.pt", "run")
-    train("run")
-    assert set(files_here().values()) >= set(before.values())
-    assert rl.load_network("run").run != rl.load_network("run.pt").run
+@pytest.mark.parametrize("flags", ["", "--overwrite"])
+@pytest.mark.parametrize(("there", "named"), [("run.pt", "run"), ("run", "run.pt")])
+def test_a_name_that_would_share_another_runs_files_is_refused(cli, before, there, named, flags):
+    os.rename("run.pt", there)
+    found = files_here()
+    assert "would share" in cli.error(f"train {TINY} --episodes 20 --checkpoint {named} {flags}")
+    assert files_here() == found
+
+
+def test_a_folder_with_the_runs_name_is_no_clash():
+    os.mkdir("run")
+    assert train().episodes >= 20
+
+
+def kept_with(suffix, files):
+    """The files under the names that they get when their run is set aside."""
+    return {re.sub("(/|$)", rf"{suffix}\1", name, count=1): data for name, data in files.items()}
+
+
+def test_overwrite_sets_all_of_the_earlier_run_aside_together(cli, before):
+    cli(f"train {TINY} --episodes 20 --checkpoint run.pt --overwrite")
+    new = {name: Path(name).read_bytes() for name in ("run.pt", "run.jsonl")}
+    assert files_here() == kept_with(".old", before) | new
+    assert "kept as run.pt.old" in cli.err
+    assert rl.load_network("run.pt.old").run != rl.load_network("run.pt").run
+
+
+@pytest.mark.parametrize("taken", ["run.pt", "run.jsonl", "run.previous.pt", "run.snapshots"])
+def test_the_earlier_runs_files_get_one_suffix_that_is_free_for_all(before, taken):
+    Path(f"{taken}.old").write_text("mine")
+    train(overwrite=True)
+    assert files_here().items() > kept_with(".old1", before).items()
+    assert Path(f"{taken}.old").read_text() == "mine"
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_the_target_of_a_link_named_like_the_previous_network_stays(before, link):
+    """Even if it is the very network that would give way."""
+    os.rename("run.previous.pt", "best.pt")
+    link("best.pt", "run.previous.pt")
+    train()
+    assert Path("best.pt").read_bytes() == before["run.previous.pt"]
+    assert Path("run.previous.pt").read_bytes() == before["run.pt"]
 
 
 def test_snapshots_with_no_identity_are_not_those_of_a_run_that_always_had_one(before):
@@ -172,6 +207,14 @@ def test_metrics_that_are_cut_back_keep_their_permissions(before):
 
 def test_a_name_near_the_systems_limit_trains():
     assert train("x" * 240 + ".pt").episodes >= 20
+
+
+def test_a_long_name_trains_on_and_is_overwritten():
+    name = "x" * 60
+    first, second = train(f"{name}.pt"), train(f"{name}.pt")
+    train(f"{name}.pt", overwrite=True)
+    assert episodes_of(f"{name}.previous.pt.old") == first.episodes
+    assert episodes_of(f"{name}.pt.old") == second.episodes
 
 
 def test_a_checkpoint_that_lacks_part_of_its_optimisers_is_called_damaged(before):

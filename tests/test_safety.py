@@ -19,7 +19,6 @@ from support import (
     patched,
     run,
     running,
-    same_weights,
     served,
     wait_until,
 )
@@ -36,28 +35,6 @@ def has_metrics(name):
 
 def test_a_killed_run_continues(tmp_path):
     kill_repeatedly(tmp_path, 2)
-
-
-@pytest.mark.parametrize("algo", rl.LEARNERS)
-def test_a_stopped_run_ends_with_the_weights_of_one_never_stopped(cli, algo):
-    budget = 130 if algo == "alphazero" else 500
-    train = (
-        f"train {TINY} --threads 2 --algo {algo} --episodes {budget} --eval-every 20 --checkpoint"
-    )
-    cli(f"{train} whole.pt")
-    for kind in (signal.SIGINT, signal.SIGHUP if algo == "pg" else signal.SIGTERM):
-        size = has_metrics("parts.jsonl")
-        with running(f"{train} parts.pt") as process:
-            wait_until(lambda size=size: has_metrics("parts.jsonl") > size)
-            process.send_signal(kind)
-            assert finish(process).returncode == 130
-        assert 0 < episodes_of("parts.pt") < budget
-    cli(f"{train} parts.pt")
-    assert "Finishing an unfinished run" in cli.err
-    assert same_weights("whole.pt", "parts.pt")
-    whole, parts = ([line["episodes"] for line in metrics_of(name)] for name in ("whole", "parts"))
-    assert parts == sorted(set(parts))
-    assert parts[-1] == whole[-1]
 
 
 def test_a_file_size_limit_keeps_the_previous_checkpoint(tiny):

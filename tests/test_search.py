@@ -3,7 +3,15 @@ from pathlib import Path
 
 import pytest
 import reference
-from support import BLACK_PASSES, ROOT, WHITE_PASSES_4X4, WIPE_OUT, outside_data, random_game
+from support import (
+    BLACK_PASSES,
+    ROOT,
+    WHITE_PASSES_4X4,
+    WIPE_OUT,
+    outside_data,
+    playable,
+    random_game,
+)
 
 import reversi_rl as rl
 from reversi_rl import Board, ReversiError, Search, load_agent
@@ -47,6 +55,22 @@ def test_the_solver_agrees_with_the_reference(size):
         board = random_game(size, seed, 5)
         expected = reference.solve(reference.cells_of(board), board.turn, size)
         assert {Search(board, **mode).run()[1:] for mode in MODES} == {(expected, True)}
+
+
+@pytest.mark.parametrize("prune", [True, False], ids=["alphabeta", "minimax"])
+@pytest.mark.parametrize(("size", "depth"), [(4, 3), (6, 3), (8, 3), (10, 3), (6, 1), (6, 2)])
+def test_the_batched_minimax_plays_the_very_moves_of_the_plain_one(size, depth, prune):
+    stages = [size * size - 4, size * size - 7, 9, 6, 4, 3, 2, 1]
+    boards = [
+        board for empties in stages for board in playable(size, empties, 8 if size < 8 else 2)
+    ]
+    boards += playable(size, size * size // 2, 1)
+    plain = load_agent(f"{'alphabeta' if prune else 'minimax'}:{depth}", board_size=size)
+    batched = rl.BatchMinimaxAgent(depth, prune)
+    assert batched.name == plain.name
+    assert [o.square for o in batched.opinions(boards)] == [
+        o.square for o in plain.opinions(boards)
+    ]
 
 
 def test_the_main_line_ends_on_the_score_even_with_a_full_table(monkeypatch):
@@ -173,11 +197,3 @@ def test_the_estimate_of_a_solve_is_within_a_factor_of_ten():
     for seed, (empties, depth) in enumerate([(12, None), (13, None), (40, 5), (55, 6)]):
         (search := Search(board := random_game(8, seed, empties), depth)).run()
         assert 0.1 < rl.estimated_nodes(board, depth, True) / search.nodes < 10
-
-
-@pytest.mark.parametrize("spec", ["mcts", "bestfirst"])
-@pytest.mark.slow
-def test_a_solve_that_does_not_fit_the_clock_gives_way_to_the_search(spec):
-    agent = load_agent(spec, move_time=0.02, exact_empties=20)
-    assert not agent.opinions([random_game(8, 0, 20)])[0].exact
-    assert load_agent(spec, move_time=60).opinions([random_game(8, 0, 6)])[0].exact

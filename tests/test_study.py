@@ -11,7 +11,7 @@ from reversi_rl import Board, ReversiError
 
 def play(study, *moves):
     for move in moves:
-        study.play(study.board.square_of(move))
+        study.play(study.board.square_of(move), ("Ann", "Bob"))
 
 
 def test_a_place_is_a_move_number_also_after_a_pass():
@@ -23,7 +23,7 @@ def test_a_place_is_a_move_number_also_after_a_pass():
 
 def test_after_an_undo_another_move_replaces_the_end_of_an_open_game():
     play(study := rl.Study(Board()), "f5", "d6", "c3", "d3")
-    study.undo("black")
+    study.undo(["black"])
     play(study, "c4")
     assert (study.fork, study.game[-1].transcript()) == (None, "f5d6c4")
 
@@ -64,3 +64,13 @@ def test_no_walk_changes_a_finished_game(size, from_a_position):
         study.back()
         assert study.board is study.game[place]
     assert study.game == [*record.turns(), record]
+
+
+def test_a_resignation_is_a_step_of_its_own_and_closes_the_game():
+    play(study := rl.Study(Board()), "f5", "d6")
+    assert study.play(None, ("Ann", "Bob")) == "Black resigns. White wins."
+    for one in study, rl.Study(study.game[-1]):
+        assert [board.resigned for board in one.game] == ["", "", "", "black"]
+        one.go_to(2)
+        play(one, "c3")
+        assert (one.fork, one.board.resigned, one.game[-1].resigned) == (2, "", "black")

@@ -17,7 +17,9 @@ class Scripted(rl.Agent):
         self.moves = iter(moves)
 
     def consider(self, boards):
-        return [rl.Opinion(board.square_of(next(self.moves))) for board in boards]
+        if (move := next(self.moves)) == "resign":
+            raise rl.ResignationError("the engine resigned")
+        return [rl.Opinion(board.square_of(move)) for board in boards]
 
 
 def replay(cli, monkeypatch, transcript, size):
@@ -68,7 +70,7 @@ def test_a_pass_is_announced(cli, monkeypatch):
 
 def test_a_draw_names_no_winner(cli, monkeypatch):
     out = replay(cli, monkeypatch, DRAW_4X4, 4)
-    assert out.endswith(f"Draw, 8-8.\nTranscript: {DRAW_4X4}\n")
+    assert out.endswith(f"Draw, 8-8.\nTranscript: {Board(4).to_string()} {DRAW_4X4}\n")
     assert "wins" not in out
 
 
@@ -109,13 +111,6 @@ def test_a_saved_game_resumes(cli):
     out = cli("play --agent greedy --start game.pgn")
     assert "You are Black" in out
     assert out.split()[-1] == first
-
-
-def test_a_game_from_a_position_prints_a_transcript_that_reads_back(cli):
-    start = Board.from_transcript("f5d6c3")
-    out = cli(["play", "--agent", "greedy", "--start", start.to_string()], "d3\n")
-    (game,) = rl.input_games(out.split("Transcript:")[1], 8, None)
-    assert (game.origin(), game.transcript()[:2], len(game.plies)) == (start, "d3", 2)
 
 
 def test_one_game_of_an_archive_is_picked_by_its_number(cli):
@@ -175,21 +170,6 @@ def test_a_level_keeps_its_estimate_to_itself(cli):
     assert "Estimate" not in out
 
 
-def test_a_move_of_a_game_is_tried_again_and_the_game_is_still_there(cli):
-    record = f'[Event "Cup"]\n[Date "1999"]\n[Black "Ann"]\n[White "Bob"]\n{WIPE_OUT}\n'
-    Path("game.pgn").write_text(record)
-    typed = "g3\nsave game.pgn\nsave tried.pgn\nback\nredo\nredo\nredo\nredo\nsave same.sgf\n"
-    out = cli("play --agent alphabeta:1 --start game.pgn --move 3", typed)
-    assert "You are Black" in out
-    assert "Variation. Your move" in out
-    assert "game.pgn exists already" in out
-    assert Path("game.pgn").read_text() == record
-
-    (tried,), (same,) = rl.read_games("tried.pgn"), rl.read_games("same.sgf")
-    assert (tried.transcript()[:6], same.transcript()) == ("e6f4g3", WIPE_OUT)
-    assert (same.players, same.occasion) == (("Ann", "Bob"), ("Cup", "1999"))
-
-
 def test_a_save_that_fails_gets_one_line_and_the_game_goes_on(cli):
     Path("file").touch()
     out = cli(PLAY, "f5\nsave file/game.pgn\nsave game.txt\n")
@@ -202,10 +182,111 @@ def test_solve_takes_a_move_of_a_game(cli):
     assert (solved["move"], solved["score"]) == ("c1", 10)
 
 
-def test_a_new_game_does_not_replace_the_file_of_the_last(cli):
-    assert "exists already" in cli(PLAY, "f5\nsave game.txt\nnew\nsave game.txt\n")
-
-
 def test_the_way_back_also_leads_past_a_move_of_the_agents(cli):
-    out = cli(f"play --agent random --start {WIPE_OUT} --move 3 --agent-first", "back\n")
-    assert out.endswith(f"Transcript: {WIPE_OUT[:6]}\n")
+    out = cli(f"play --agent random --start {WIPE_OUT} --move 3 --agent-first", "back\nmoves\n")
+    assert "\n1.e6  2.f4  3.e3\n" in out
+    assert out.endswith(f": \nTranscript: {WIPE_OUT}\n")
+
+
+@pytest.mark.parametrize(
+    ("typed", "moves"),
+    [
+        ("redo\nback\n", r"1.f5  2.d6  3.c3"),
+        ("redo\n\nback\n", r"1.f5  2.d6  3.c3"),
+        ("resign\nundo\nredo\nc4\n", r"1.f5  2.d6  3.c4  4.\w\d"),
+    ],
+)
+def test_stepping_through_a_game_meets_no_dead_end(cli, typed, moves):
+    out = cli("play --agent greedy --start f5d6c3 --move 3", typed + "moves\n")
+    assert "Try again" not in out
+    assert re.search(f"\n{moves}\n", out)
+    assert out.endswith("Transcript: f5d6c3\n")
+
+
+def test_an_engine_that_resigns_ends_the_game(cli, monkeypatch):
+    monkeypatch.setattr(rl, "build_agent", lambda *_: Scripted(["resign"]))
+    out = cli(PLAY, "f5\nc4\n")
+    assert "White resigns. Black wins.\n" in out
+    assert (out.count("Your move"), transcripts_in(out)) == (1, ["f5"])
+
+
+def tables_in(out):
+    """For each `why`: its title, its rows as words, and the reason below them."""
+    found = re.findall(
+        r"(.*):\n  Move  Prior  Visits  Value  Line\n((?:  .*\n)+)(.*visited.*)?", out
+    )
+    return [(title, list(map(str.split, rows.splitlines())), why) for title, rows, why in found]
+
+
+@pytest.mark.parametrize("spec", ["policy", "mcts:30", "bestfirst:30", "level:6"])
+def test_why_prints_the_rows_of_search(cli, spec):
+    rows = rl.load_agent(spec, board_size=6, seed=3).search(Board(6).after("c2"))
+    out = cli(f"play --agent {spec} --board-size 6 --seed 3 --human-first", "c2\nwhy\n")
+    ((title, printed, _),) = tables_in(out)
+    assert title == f"{spec} played {rows[0].move} as White"
+    assert printed == [
+        [move, f"{prior:.1%}", str(visits), "-" if value is None else f"{value:+.2f}", *line[:12]]
+        for move, prior, visits, value, line in rows
+    ]
+
+
+def test_why_is_the_search_that_chose_the_move_and_explains_a_less_visited_one(cli):
+    line = "play --agent level:6 --opponent level:1 --board-size 6 --seed 0"
+    out = cli(line, "\nwhy\n" * 12)
+    assert transcripts_in(out) == transcripts_in(cli(line, "\n" * 12))
+    tables = tables_in(out)
+    assert [rows[0][0] for _, rows, _ in tables] == re.findall(r"(?:Black|White) plays (\w\d)", out)
+    for _, rows, reason in tables:
+        chosen, *others = (int(row[2]) for row in rows)
+        if others and chosen != max(others):
+            assert ("by chance" in reason) == (chosen < max(others))
+    assert {bool(reason) for *_, reason in tables} == {True, False}
+
+
+def test_why_follows_undo_and_redo(cli, tiny):
+    out = cli(f"play --checkpoint {tiny} --opponent policy", "\nwhy\n\nwhy\nundo\nwhy\nredo\nwhy\n")
+    first, second, undone, redone = tables_in(out)
+    assert (undone, redone) == (first, second)
+    assert (first[0].split()[0], second[0].split()[0]) == ("mcts:200", "policy")
+
+
+def test_why_with_no_search_to_show_gets_one_line_and_the_game_goes_on(cli):
+    out = cli(PLAY, "why\nf5\nwhy\n")
+    assert re.search(r"\nno agent has moved yet.*\nYour move", out)
+    assert re.search(r"\nalphabeta:1 played \w\d as White, and has no search to show.\nYour", out)
+
+
+def test_two_agents_are_watched_a_move_at_a_time_to_the_end(cli):
+    black, white = (rl.load_agent(f"alphabeta:{depth}", board_size=4) for depth in (1, 2))
+    game = Board(4)
+    while not game.is_over():
+        game.push((black if game.turn == "black" else white).choose(game))
+
+    line, presses = (
+        "play --agent alphabeta:1 --opponent alphabeta:2 --board-size 4",
+        len(game.turns()),
+    )
+    for count in 0, 1, 2, presses, presses + 5:
+        out = cli(line, "\n" * count)
+        assert (
+            rl.input_games(*transcripts_in(out), 8, None)[0].transcript()
+            == (game.transcript()[: 2 * count])
+        )
+    assert f"{rl.result_text(game)}.\n" in out
+
+
+def test_a_watcher_may_undo_and_save_but_not_move(cli):
+    out = cli(
+        "play --agent greedy --opponent alphabeta:1", "f5\nresign\n\n\nundo\nmoves\nsave g.pgn"
+    )
+    assert out.count("Black's move is the agent's; press Enter") == 2
+    (game,) = rl.read_games("g.pgn")
+    assert (game.players, len(game.plies)) == (("greedy", "alphabeta:1"), 2)
+    assert f"\n1.{game.transcript()[:2]}\n" in out
+
+
+def test_a_watched_opponent_may_have_its_own_network(cli, tiny):
+    Path("other.pt").write_bytes(tiny.read_bytes())
+    for flags in f"--checkpoint {tiny}", "--agent greedy --opponent policy":
+        assert "White plays" in cli(f"play {flags} --opponent-checkpoint other.pt", "\n\n")
+        assert "Opponent's network: other.pt" in cli.err

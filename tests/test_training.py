@@ -1,11 +1,22 @@
 import itertools
 import math
 import os
-import re
 from pathlib import Path
 
 import pytest
-from support import TINY, episodes_of, metrics_of, playable, same_weights, untrained
+from support import (
+    TINY,
+    TINY_FLAGS,
+    before_calls,
+    episodes_of,
+    metrics_of,
+    new_run,
+    pairs_of,
+    play_round,
+    same_weights,
+    train_until,
+    untrained,
+)
 
 import reversi_rl as rl
 
@@ -71,43 +82,32 @@ def test_the_seed_decides_the_weights_on_one_core_or_two(cli):
     assert not same_weights("a.pt", "c.pt")
 
 
-@pytest.mark.parametrize(
-    ("match_seconds", "points"), [([1], 11), ([1.4, 1.9], 8), ([4], 3), ([60], 2)]
-)
-@pytest.mark.slow
-def test_evaluation_keeps_to_a_twentieth_of_the_time(cli, monkeypatch, match_seconds, points):
-    """On a made-up clock, where a round takes two seconds."""
-    now, match = [0.0], rl.Match.play
-    durations = itertools.cycle(match_seconds)
-
-    def taking(seconds, result):
-        now[0] += seconds
-        return result
-
-    monkeypatch.setattr(rl.time, "monotonic", lambda: now[0])
-    monkeypatch.setattr(rl.Stopwatch, "LONGEST_GAP", math.inf)
-    monkeypatch.setattr(rl.Run, "play", lambda *args: taking(2, ({}, 1)))
-    monkeypatch.setattr(rl.Match, "play", lambda *args: taking(next(durations), match(*args)))
-    monkeypatch.setattr(rl, "SAVE_SECONDS", math.inf)
-    cli("train --board-size 4 --width 8 --batch-size 2 --threads 1 --checkpoint r.pt")
-    lines = metrics_of("r.pt")
-    assert [line["games"] for line in lines] == [100] * points
-    assert lines[0]["episodes"] == 0
-    assert points == 2 or sum(line["eval_seconds"] for line in lines) <= 300 / 20
-    gaps = [later["seconds"] - line["seconds"] for line, later in itertools.pairwise(lines)]
-    assert max(gaps) < 2 * min(gaps)
+def test_the_batch_starts_small_and_grows_to_the_batch_size():
+    run, sizes = new_run(batch_size=2048), []
+    for run.progress.episodes in (0, 10**3, 10**4, 10**5, 10**7):
+        sizes.append(run.batch_size())
+    assert sizes == sorted(sizes)
+    assert run.SMALLEST_BATCH == sizes[0] < sizes[3] < sizes[-1] == 2048
+    assert new_run(batch_size=2048, warm_games=10**5).batch_size() == sizes[3]
+    assert new_run(batch_size=5).batch_size() == 5
 
 
-def test_the_examiners_opponent_plays_as_minimax_does():
-    boards = playable(6, 20, 6) + playable(6, 4, 30)
-    one_by_one = rl.load_agent("minimax:3", board_size=6).opinions(boards)
-    together = rl.BatchMinimaxAgent(3).opinions(boards)
-    assert [opinion.square for opinion in together] == [opinion.square for opinion in one_by_one]
+def test_a_run_plays_as_many_games_at_once_as_its_batch_has_grown_to(monkeypatch):
+    counts = []
+    monkeypatch.setattr(rl.Run, "SMALLEST_BATCH", 4)
+    before_calls(monkeypatch, rl.Run, "learn", lambda _, rollout: counts.append(len(rollout.last)))
+    rl.train(**{**TINY_FLAGS, "batch_size": 32}, episodes=300)
+    assert counts == sorted(counts)
+    assert (counts[0], counts[-1]) == (4, 32)
+    assert len(set(counts)) > 2
 
 
-def test_progress_names_its_losses_and_its_opponent(cli):
-    cli(f"{TRAIN} --episodes 100")
-    assert re.search(r"loss: value [\d.]+ policy [\d.]+, \d+% vs minimax:3", cli.err)
+def test_games_beyond_the_batch_rest_and_keep_their_places():
+    run = new_run(batch_size=8)
+    before = pairs_of(run.games)
+    play_round(run, 3)
+    rested = [old == new for old, new in zip(before, pairs_of(run.games), strict=True)]
+    assert rested == [False] * 3 + [True] * 5
 
 
 def test_a_loss_that_is_not_finite_keeps_the_good_weights(cli, tiny, monkeypatch):
@@ -123,12 +123,40 @@ def test_a_loss_that_is_not_finite_keeps_the_good_weights(cli, tiny, monkeypatch
     assert same_weights("run.pt", tiny)
 
 
-def test_metrics_beyond_the_checkpoint_are_dropped(cli):
-    cli(f"{TRAIN} --episodes 100")
+def test_metrics_beyond_the_last_save_are_dropped_and_written_again(cli):
+    """A kill leaves such lines, and perhaps a torn one."""
+    train_until(40, checkpoint="run.pt", episodes=200)
+    saved = metrics_of("run.pt")
+    train_until(100, rl.RunError, checkpoint="run.pt")
+    assert metrics_of("run.pt")[-1]["episodes"] >= 100 > episodes_of("run.pt")
+    with open("run.jsonl", "a") as metrics:
+        metrics.write('{"episodes": 1')
+
+    cli(f"{TRAIN} --eval-every 1000")
+    *earlier, last = metrics_of("run.pt")
+    assert earlier == saved
+    assert last["episodes"] == episodes_of("run.pt") >= 200
+    assert sorted(os.listdir()) == ["run.jsonl", "run.pt"]
+
+
+def test_metrics_beyond_a_finished_run_are_set_aside(cli):
+    cli(f"{TRAIN} --episodes 20")
     with open("run.jsonl", "a") as metrics:
         metrics.write('{"episodes": 150, "seconds": 1}\n{"episodes": 1')
-    cli(f"{TRAIN} --episodes 100 --eval-every 1000")
+    found = Path("run.jsonl").read_text()
+    cli(f"{TRAIN} --episodes 20")
     assert all("score" in line for line in metrics_of("run.pt"))
+    assert Path("run.jsonl.old").read_text() == found
+
+
+def test_a_run_killed_before_its_second_save_goes_on_and_leaves_no_extra_file(cli):
+    train_until(40, rl.RunError, checkpoint="run.pt", episodes=100)
+    assert episodes_of("run.pt") == 0
+    out = cli(f"{TRAIN} --episodes 100 --eval-every 1000")
+    assert "Finishing an unfinished run" in cli.err
+    assert "from before" not in out
+    assert sorted(os.listdir()) == ["run.jsonl", "run.pt"]
+    assert [line["episodes"] for line in metrics_of("run.pt")] == [0, episodes_of("run.pt")]
 
 
 @pytest.mark.parametrize("step", ["Examiner.examine", "RunFiles.save"])

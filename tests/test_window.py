@@ -1,16 +1,20 @@
+import itertools
 import sys
-import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from screen import virtual_screen
+from screen import at_rest, virtual_screen, window_game
 from support import (
     BLACK_PASSES,
     DRAW_4X4,
     WHITE_PASSES_4X4,
+    files_here,
     finish,
     need_module,
     patched,
+    random_game,
     run,
     running,
     wait_until,
@@ -18,37 +22,6 @@ from support import (
 
 import reversi_rl as rl
 from reversi_rl import Board
-
-
-class Slow(rl.Agent):
-    """Answers only when it is let go."""
-
-    def __init__(self):
-        self.go = threading.Event()
-
-    def consider(self, boards):
-        self.go.wait(60)
-        return [rl.Opinion(rl.squares_of(board.moves)[0], 3) for board in boards]
-
-
-def window_game(board, human="black", move=None):
-    options = rl.AgentOptions(rl.NetworkChoice(None), board.size)
-    return rl.WindowGame(rl.Study(board, move), Slow(), options, human)
-
-
-def settle(game, condition):
-    wait_until(lambda: game.update() or condition())
-
-
-def at_rest(game):
-    """Until nothing is left to search or to play."""
-    game.agent.go.set()
-    while True:
-        search, board = game.search, game.study.board
-        search.result(60)
-        game.update()
-        if game.search is search and game.study.board is board and not game.agents_turn():
-            return game
 
 
 def click(game, *names):
@@ -100,6 +73,25 @@ def drawn(pygame, game):
     return painter
 
 
+def texts(pygame, game):
+    """Each text that is drawn, with the box around its ink."""
+    boxes, blits = {}, []
+
+    class Screen(pygame.Surface):
+        def blit(self, image, place):
+            blits.append(image.get_bounding_rect(128).move(place.topleft))
+            return super().blit(image, place)
+
+    class Canvas(rl.Canvas):
+        def text(self, text, *arguments):
+            foot = super().text(text, *arguments)
+            boxes.setdefault(text, []).append(blits[-1])
+            return foot
+
+    rl.Painter(Canvas(pygame, Screen((900, 620))), game.study.board.size).draw(game)
+    return boxes
+
+
 def color_at(painter, x, y):
     return "#{:02x}{:02x}{:02x}".format(*painter.canvas.screen.get_at(painter.canvas.pixel(x, y)))
 
@@ -132,17 +124,72 @@ def test_scores_come_on_request_for_every_move_and_are_kept():
     assert game.scores() is scores
 
 
-def test_a_restart_prints_the_game_that_it_ends(game, capsys):
+def saved_games():
+    return [game for name in sorted(files_here()) for game in rl.read_games(name)]
+
+
+def test_a_restart_prints_and_keeps_the_game_that_it_ends(game, capsys):
     click(game, "f5")
     game.restart()
     assert (capsys.readouterr().out, game.study.board) == ("Transcript: f5\n", Board())
+    assert [kept.transcript() for kept in saved_games()] == ["f5"]
+    game.update()
+    assert game.news.startswith("Saved reversi-")
+
+
+@pytest.mark.parametrize("keys", [[], ["u"], ["s"], ["r"], ["s", "r", "r"], ["home", "return"]])
+def test_leaving_keeps_a_played_game_once(cli, pygame, monkeypatch, keys):
+    def play(pygame, game):
+        click(game, "f5")
+        monkeypatch.setattr(rl, "run_window", run_window)
+        send(pygame, at_rest(game), *keys)
+
+    run_window = rl.run_window
+    monkeypatch.setattr(rl, "run_window", play)
+    out = cli("gui --agent greedy --human-first")
+    (kept,) = saved_games()
+    assert (len(kept.plies), kept.players) == (2, ("Human", "greedy"))
+    assert f"Transcript: {kept.transcript()}\n" in out
+    assert "Saved reversi-" in cli.err
+
+
+def test_a_game_that_was_only_looked_at_leaves_no_file(game, reviewed):
+    reviewed.study.go_to(3)
+    for looked_at in game, reviewed:
+        looked_at.leave()
+    assert files_here() == {}
+
+
+@pytest.mark.parametrize(
+    ("place", "move", "players"), [(2, "a3", ("Human", "agent")), (1, "d2", ("agent", "Human"))]
+)
+def test_a_variation_is_saved_under_who_played_it(place, move, players):
+    record = Board.from_transcript(WHITE_PASSES_4X4 + "d1c1a3", 4)
+    record.players, record.occasion = ("Ann", "Bob"), ("Cup", "1999")
+    click(game := window_game(record, "black", place + 1), move)
+    at_rest(game).save()
+    (tried,) = saved_games()
+    assert (tried.players, tried.occasion[0]) == (players, f"Variation from move {place + 1}")
+
+
+def test_an_engine_that_resigns_ends_the_game(pygame):
+    def resign(boards):
+        raise rl.ResignationError("the engine resigned")
+
+    game = window_game(Board(4))
+    game.agent.consider = resign
+    click(game, "a2")
+    assert {"White resigns", "Black wins"} <= texts(pygame, at_rest(game)).keys()
+    click(game, "a1")
+    send(pygame, game, "h", "w", "left", "left", "end", "s")
+    assert [(kept.transcript(), kept.resigned) for kept in saved_games()] == [("a2", "white")]
+    assert list(game.study.review.moves()) == [0]
 
 
 def test_a_level_takes_over_from_the_next_move(game):
     game.choose_level(3)
     click(game, "f5")
-    settle(game, lambda: game.status() == "Your move")
-    game.save()
+    at_rest(game).save()
     assert rl.read_games(next(Path().iterdir()))[0].players == ("Human", "level:3")
 
 
@@ -229,6 +276,68 @@ def test_an_exact_score_stands_on_a_plate_and_an_estimate_does_not(pygame, revie
         assert (beside_it == painter.ACCENT) == best.exact == is_exact
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("size", [6, 10])
+def test_no_text_is_printed_over_another(pygame, monkeypatch, size):
+    monkeypatch.setattr(rl, "DEFAULT_SIMULATIONS", 1)
+    agent = rl.load_agent("bestfirst:3", board_size=size, exact_empties=2)
+    game = window_game(random_game(size, 0, size * size * 2 // 3), agent=agent)
+    click(game, at_rest(game).study.board.legal_moves()[0])
+    for switch in "scores", "estimate", "why":
+        game.switch(switch)
+        drawn_texts = texts(pygame, at_rest(game))
+        boxes = [(text, box) for text in drawn_texts for box in drawn_texts[text]]
+        pairs = itertools.combinations(boxes, 2)
+        assert [(a, b) for (a, one), (b, other) in pairs if one.colliderect(other)] == []
+        assert all(pygame.Rect(0, 0, 900, 620).contains(box) for text, box in boxes if text)
+
+
+def test_w_shows_the_search_on_the_board_that_it_searched(pygame, tiny):
+    agent = rl.load_agent("mcts:30", tiny)
+    rows = agent.search(searched := Board(4).after("a2"))
+    click(game := window_game(Board(4), agent=agent), "a2")
+    at_rest(game).agent.consider = None
+    send(pygame, game, "w")
+
+    painter, shown = drawn(pygame, game), texts(pygame, game)
+    assert f"mcts:30 played {rows[0].move} as White:" in shown
+    for move, prior, visits, value, line in rows:
+        square = searched.square_of(move)
+        for figure in str(visits), f"{prior:.0%}", "-" if value is None else f"{value:+.2f}":
+            assert square in [painter.square_at(box.center) for box in shown[figure]]
+        assert " ".join(line[:10]) in shown
+
+    send(pygame, game, painter.centre(rl.squares_of(game.study.board.moves)[0]))
+    assert (game.why(), game.study.place) == (None, 2)
+
+
+def test_w_with_no_search_to_show_gets_one_line_and_the_game_goes_on(pygame, game):
+    for words in "no agent has moved", "has no search to show":
+        send(pygame, game, "w")
+        assert any(words in text for text in texts(pygame, game))
+        click(game, game.study.board.legal_moves()[0])
+        at_rest(game)
+    assert game.study.place == 4
+
+
+def test_an_idle_window_draws_nothing_until_an_event_comes(pygame, game, monkeypatch):
+    def sleep(seconds):
+        frames_so_far.append(len(frames))
+        if kind := {20: pygame.WINDOWEXPOSED, 40: pygame.QUIT}.get(len(frames_so_far)):
+            pygame.event.post(pygame.Event(kind))
+
+    def draw(painter, game):
+        frames.append(game)
+        assert len(frames) < 10
+
+    frames, frames_so_far = [], []
+    monkeypatch.setattr(rl, "time", SimpleNamespace(**vars(time) | {"sleep": sleep}))
+    monkeypatch.setattr(rl.Painter, "draw", draw)
+    rl.run_window(pygame, at_rest(game))
+    first = frames_so_far[0]
+    assert frames_so_far == [first] * 20 + [first + 1] * 20
+
+
 @pytest.mark.parametrize("shape", [(900, 620), (300, 800), (40, 30)])
 @pytest.mark.parametrize("size", [4, 16])
 def test_any_window_draws_and_finds_its_squares(pygame, shape, size):
@@ -286,7 +395,12 @@ def test_a_whole_game_with_real_clicks():
             screen.xdotool("key", "Escape")
             result = finish(gui)
     assert result.returncode == 0
-    assert Board.from_transcript(result.stdout.removeprefix("Transcript:"), 4).is_over()
+    (printed,), (kept,) = (
+        rl.input_games(result.stdout, 8, None),
+        rl.read_games(*Path().glob("*.pgn")),
+    )
+    assert printed.is_over()
+    assert printed.plies == kept.plies
 
 
 @pytest.mark.slow
@@ -312,4 +426,4 @@ def test_the_review_with_real_keys_and_clicks():
             screen.xdotool("key", "Escape")
             result = finish(gui)
     assert rl.read_games(saved[0])[0].transcript() == game
-    assert result.stdout.endswith(f"Transcript: {game}\n")
+    assert result.stdout.endswith(f"Transcript: {Board(4).to_string()} {game}\n")
