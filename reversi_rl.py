@@ -9,13 +9,15 @@
     python reversi_rl.py eval --agent mcts
     python reversi_rl.py play --human-first
 
+The network is an actor-critic, and plays by Monte Carlo tree search (MCTS).
+
 The script has three parts, and you can stop after any. A section uses only sections above it.
 
 1. The learner
     Basics            errors and type names
     Wide bitboards    only for boards above 8x8
     Rules             bitboards, and batches of positions
-    Networks          a policy and a value, from convolutions or from an n-tuple network
+    Networks          the actor and the critic, on convolutions or on an n-tuple network
     Tree search       Monte Carlo tree search with PUCT, and best-first minimax
     Self-play         rollouts, exploration, the replay buffer
     Learning rules    TD(λ) on afterstates, REINFORCE, DQN, AlphaZero
@@ -532,7 +534,7 @@ def full_precision() -> Iterator[None]:
 
 
 class Network(nn.Module, ABC):
-    """A policy head and a value head on one trunk, for either colour."""
+    """An actor-critic for either colour: the policy head acts, and the value head criticises."""
 
     CHUNK = 10_000  # positions in one pass outside training, if each is one word
     GAINS_FROM_GPU = False
@@ -1707,7 +1709,7 @@ class LookaheadLearner(Learner):
 
 
 class ReinforceLearner(Learner):
-    """REINFORCE on win and loss, with the value head as baseline (Sutton and Barto)."""
+    """The textbook actor-critic: REINFORCE, with the critic as baseline (Sutton and Barto)."""
 
     OPTIONS: ClassVar = {"entropy": Option(0.03, 0, 10, "weight of the entropy bonus")}
     ON_POLICY = True
@@ -2151,7 +2153,7 @@ def write_atomically(
             file.flush()
             os.fsync(file.fileno())
         if keep_as:
-            write_atomically(keep_as, target.read_bytes(), like=target, run=run)
+            write_atomically(keep_as, target.read_bytes(), like=target, run=run and f"{run}k")
 
         for _ in range(20 if sys.platform == "win32" else 0):  # there, a reader blocks a rename
             with contextlib.suppress(PermissionError):
@@ -2261,10 +2263,8 @@ def held_to_cores(count: int | None) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if count and hasattr(os, "sched_setaffinity"):
             stack.callback(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0))
-            chosen = np.random.default_rng().permutation(list(cores))[
-                :count
-            ]  # not everyone's first
-            os.sched_setaffinity(0, chosen.tolist())
+            shuffled = np.random.default_rng().permutation(list(cores))  # or all take the first
+            os.sched_setaffinity(0, shuffled[:count].tolist())
         yield
 
 
@@ -2772,16 +2772,6 @@ def typed_text(board: Board) -> str:
     origin = board.origin()
     start = "" if origin == Board() and board.plies else origin.to_string()
     return f"{start} {board.transcript()}".strip()
-
-
-def with_passes(board: Board, squares: Iterable[int]) -> list[str]:
-    """A line of squares from `board` as moves, with the passes that it forces."""
-    after = board.copy()
-    for square in squares:
-        if square != PASS:
-            after.pass_if_forced()
-            after.play(square)
-    return list(map(board.name_of, after.plies[len(board.plies) :]))
 
 
 def positions_of(boards: Sequence[Board]) -> Positions:
@@ -3335,11 +3325,8 @@ def network_for(
 
 
 def file_version(path: Path) -> object:
-    return os.path.isfile(path) and (
-        (found := path.stat()).st_ino,
-        found.st_ctime_ns,
-        found.st_size,
-    )
+    found = path.stat() if os.path.isfile(path) else None
+    return found and (found.st_ino, found.st_ctime_ns, found.st_size)
 
 
 @functools.lru_cache(maxsize=2)
@@ -3667,11 +3654,11 @@ class RunFiles:
             raise ReversiError(f"{checkpoint} is for a shipped network; {way_out}")
         if checkpoint.suffix == ".jsonl":
             raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
+        require_writable(checkpoint)
         twin = companion(checkpoint, "" if name.endswith(".pt") else ".pt")
         if zipfile.is_zipfile(twin):
             clash = f"{checkpoint} and {twin} would share their metrics and snapshots"
             raise ReversiError(f"{clash}; rename one, or name another --checkpoint")
-        require_writable(checkpoint)
 
         self.checkpoint = checkpoint
         self.identity = new_identity()
@@ -4327,6 +4314,16 @@ class Opinion(NamedTuple):
     reason: str = ""  # why this one is played, should another have more visits
 
 
+def expected_line(board: Board, opinion: Opinion) -> list[str]:
+    """Its line as moves from `board`, with the passes that it forces."""
+    after = board.copy()
+    for square in opinion.line or [opinion.square]:
+        if square != PASS:
+            after.pass_if_forced()
+            after.play(square)
+    return list(map(board.name_of, after.plies[len(board.plies) :]))
+
+
 class SearchRow(NamedTuple):
     """A row of `Agent.search`."""
 
@@ -4556,9 +4553,7 @@ class NetworkAgent(Agent):
         for move in sorted(priors, key=lambda move: -priors[move]):
             seen.setdefault(move, Opinion(board.square_of(move)))
         return [
-            SearchRow(
-                move, priors[move], one.visits, one.value, with_passes(board, one.line) or [move]
-            )
+            SearchRow(move, priors[move], one.visits, one.value, expected_line(board, one))
             for move, one in seen.items()
         ]
 
@@ -4674,10 +4669,8 @@ class PlayingBestFirst(BestFirst):
         """Where a node's best line ends the game, its discs are that game's margin."""
         rules = self.network.rules
         visits, is_open = np.zeros(len(self.value), int), self.is_leaf.copy()
-        margins = np.where(
-            self.is_leaf, np.nan, rules.margin(self.positions.own, self.positions.opp)
-        )
-        margins *= self.sign
+        margins = self.sign * rules.margin(self.positions.own, self.positions.opp)
+        margins[self.is_leaf] = np.nan
         for parents, children, starts in reversed(self.waves):
             visits[parents] = 1 + np.add.reduceat(visits[children], starts)
             is_open[parents] = np.logical_or.reduceat(is_open[children], starts)
@@ -4783,10 +4776,8 @@ class PlayingMcts(Mcts):
     def bounded(self, nodes: Array, values: Array) -> Array:
         if not self._has_proofs:
             return values
-        low, high = self.network.final_values(
-            np.stack([self.nodes.low[nodes], self.nodes.high[nodes]])
-        )
-        return np.asarray(values.clip(low, high))
+        margins = np.stack([self.nodes.low[nodes], self.nodes.high[nodes]])
+        return np.asarray(values.clip(*self.network.final_values(margins)))
 
     def _rule_out_wipe_outs(self) -> None:
         """Even a move that no simulation reaches must be safe to play."""
@@ -4816,6 +4807,7 @@ class PlayingMcts(Mcts):
     def advance(self, own: int, opp: int) -> bool:
         """The rest of the tree stays, until it is too much."""
         found = ~occupied((self.nodes.own ^ own) | (self.nodes.opp ^ opp)) * self.nodes.visits
+        found[: self.roots[0]] = 0  # an earlier root has missed what was searched since
         self.roots = found.argmax(0, keepdims=True)
         self.nodes.parent[self.roots] = -1
         return bool(found.any()) and self.size < self.MOST_NODES // 8
@@ -4826,21 +4818,16 @@ class PlayingMcts(Mcts):
         parent, visits = nodes.parent[every], nodes.visits[every]
         low, high, values = nodes.low[every], nodes.high[every], self._minimax_values()
         worst = -self.network.rules.squares
-        sure = np.full(
-            self.size + 1, worst
-        )  # the best that each node has proven among its children
+        sure = np.full(self.size + 1, worst)  # the best that each node has proven for a child
         np.maximum.at(sure, parent, low)
+        is_beaten = (high <= sure[parent]) & ((low < sure[parent]) | (high == worst))
 
         exact = low == high
-        bound = np.where(exact, values, values - self.CAUTION / np.sqrt(visits.clip(1)))
-        is_beaten = (high <= sure[parent]) & ((low < sure[parent]) | (high == worst))
-        merit = (
-            np.nan_to_num(bound.astype(float), nan=-2) + 1e-6 * low + 4 * (low > 0) - 8 * is_beaten
-        )
+        cautious = np.where(exact, values, values - self.CAUTION / np.sqrt(visits.clip(1)))
+        merit = np.nan_to_num(cautious.astype(float), nan=-2) + 1e-6 * low  # the wider of two wins
+        merit += 4 * (low > 0) - 8 * is_beaten  # more than any two values differ by
         discs = np.where(exact, low, value_in_discs(np.nan_to_num(values), -worst))
-        return Summary(
-            parent, nodes.square, merit, visits, values, discs, exact & (low == high)[parent]
-        )
+        return Summary(parent, nodes.square, merit, visits, values, discs, exact & exact[parent])
 
     def _minimax_values(self) -> Array:
         """Each node's mean, had all its later visits gone to its best child. NaN if it has none.
@@ -4876,6 +4863,7 @@ class MctsAgent(SearchingAgent):
 # ==================================================================================================
 
 MAX_GTP_LINE = 4096
+GTP_REPLY = re.compile(r"([=?])\d*(\s.*|$)")
 
 
 class ResignationError(RunError):
@@ -4914,18 +4902,13 @@ class EngineProcess:
         (watchdog := threading.Timer(self.timeout, self._kill)).start()
         try:
             lines = iter(lambda: self._process.stdout.readline(MAX_GTP_LINE), b"")
-            replies = (
-                re.match(r"([=?])\d*(\s.*|$)", line.decode(errors="replace").strip())
-                for line in lines
-            )
-            reply = next(filter(None, replies), None)
+            texts = (line.decode(errors="replace").strip() for line in lines)
+            reply = next(filter(None, map(GTP_REPLY.match, texts)), None)
         finally:
             watchdog.cancel()
 
         if not reply and time.monotonic() >= deadline:
-            raise self.failure(
-                f"did not answer '{command}' within {self.timeout:g} s (--gtp-timeout)"
-            )
+            raise self.failure(f"did not answer '{command}' in {self.timeout:g} s (--gtp-timeout)")
         if not reply:
             self._errors.seek(max(0, self._errors.tell() - 200))
             said = printable(self._errors.read().decode(errors="replace").strip())
@@ -5027,6 +5010,7 @@ class AgentOptions:
     evaluator: str | Callable[[Board], float] = "mobility"
     seed: int | None = None
     threads: int = 1
+    at_exit: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)  # of a command
 
     def network(self, is_standard: bool = False) -> TrainedNetwork:
         return network_for(self.checkpoint, self.size, self.device, is_standard)
@@ -5085,6 +5069,11 @@ def level_agent(kind: str, detail: str, options: AgentOptions) -> Agent:
     return LevelAgent(options.network(is_standard=True), level, options.seed)
 
 
+def gtp_agent(kind: str, command: str, options: AgentOptions) -> Agent:
+    agent = GtpAgent(command, options.size, options.gtp_timeout)
+    return options.at_exit.enter_context(contextlib.closing(agent))
+
+
 # For each kind of agent: what follows its word, and what builds it from (kind, detail, options).
 AGENTS: dict[str, tuple[str, Callable[[str, str, AgentOptions], Agent]]] = {
     **dict.fromkeys(BEGINNERS, ("", lambda kind, _, options: BeginnerAgent(kind, options.seed))),
@@ -5092,7 +5081,7 @@ AGENTS: dict[str, tuple[str, Callable[[str, str, AgentOptions], Agent]]] = {
     "policy": ("", lambda kind, _, options: PolicyAgent(options.network())),
     **dict.fromkeys(SEARCHES, ("[:N]", searching_agent)),
     "level": (":N", level_agent),
-    "gtp": (":COMMAND", lambda _, line, options: GtpAgent(line, options.size, options.gtp_timeout)),
+    "gtp": (":COMMAND", gtp_agent),
 }
 DETAILS = {"": "", ":N": ":-?[0-9]{1,9}", "[:N]": "(:-?[0-9]{1,9})?", ":COMMAND": "(?s):.*"}
 AGENT_WORDS = ", ".join(kind + detail for kind, (detail, _) in AGENTS.items())
@@ -5513,7 +5502,7 @@ class Reviewer(NamedTuple):
             if opinion.discs is None:
                 raise ReversiError(f"{agent.name} rates no positions; use bestfirst or alphabeta")
             score = round(min(limit, max(-limit, -opinion.discs)))
-            line = [move, *with_passes(child, opinion.line or [opinion.square])]
+            line = [move, *expected_line(child, opinion)]
             ratings.append(RatedMove(move, score, opinion.exact, line))
         return sorted(ratings, key=lambda entry: -entry.score)
 
@@ -5877,9 +5866,8 @@ class Trainer:
         seconds = now.seconds - began.seconds
         speed = f"{(now.episodes - began.episodes) / seconds:.0f} games/s" if seconds else ""
         losses = " ".join(f"{name} {loss:.3f}" for name, loss in self.run.losses.items())
-        return ", ".join(
-            filter(None, [speed, losses and f"loss: {losses.replace('_loss', '')}", score])
-        )
+        parts = speed, losses and f"loss: {losses.replace('_loss', '')}", score
+        return ", ".join(filter(None, parts))
 
 
 class GameLearner(Agent):
@@ -6058,9 +6046,7 @@ def require_trainable(module: nn.Module, flags: Mapping[str, Any]) -> None:
     if not any(weights.requires_grad for weights in module.parameters()):
         raise ReversiError("the module needs a parameter that is not frozen")
     if not all(isinstance(value, Tensor) for value in module.state_dict().values()):
-        raise ReversiError(
-            "a checkpoint holds tensors alone, so the module may have no extra state"
-        )
+        raise ReversiError("a checkpoint holds only tensors, so the module may have no extra state")
 
 
 def checked_flags(flags: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -6289,6 +6275,7 @@ TYPED_LINE = re.compile(
 
 BOARD_IN_ROWS = rf"{HAS_DISCS}(?:[ \t]*+(?:[-.xo*bw][ \t]*+){{4,16}}\n){{3,}}+(?:.+\n?)*+"
 LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")  # rows come with their whole paragraph
+NO_COMMENT = "^(?![#%] )"  # at the start of a line
 COMMENT = re.compile(r"^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\w++\s*:).*")
 
 MISSPELT = rf"{COLUMN}\W?\d{{1,2}}+|\d{COLUMN}(?!{LETTER})"  # c-4, 4c, or a Cyrillic c
@@ -6325,10 +6312,8 @@ def with_lines(pattern: re.Pattern[str], text: str, line: int = 1) -> Iterator[t
 def uncommented_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
     """A board that is typed in rows comes as one line. A line that is all comment comes empty."""
     for number, match in with_lines(LINE, text, first):
-        yield (
-            number,
-            " ".join(COMMENT.sub("", line) for line in plain(match[0]).split("\n")).strip(),
-        )
+        rows = plain(match[0]).split("\n")
+        yield number, " ".join(COMMENT.sub("", row) for row in rows).strip()
 
 
 def require_few_games(games: Iterable[object]) -> None:
@@ -6373,9 +6358,8 @@ def play_typed(board: Board, parts: Found) -> bool:
     """Returns whether the game has ended. Its remark may hold no move, nor a mistyped one."""
     has_result, remark = board.replay(parts["moves"]), parts["remark"]
     if ANY_SQUARE.search(remark) or (MISSPELT_FIRST.match(remark) and not board.is_over()):
-        raise ReversiError(
-            f"move {board.move_number()}: {quoted(remark.strip())} is not a move such as f5"
-        )
+        stray = quoted(remark.strip())
+        raise ReversiError(f"move {board.move_number()}: {stray} is not a move such as f5")
     if resignation := re.search(r"(black|white) resign(s|ed)", remark):
         note_resignation(board, resignation[1])
     board.compact()
@@ -6399,11 +6383,14 @@ def play_lines(text: str, size: int, reach: float, games: list[Board]) -> None:
     """
     is_open, above = False, 0
     for number, line in uncommented_lines(text):
+        if not line:  # a comment neither joins two games nor parts one
+            above += 1
+            continue
         with errors_at(f"line {number}: "):
-            parts = game_parts(line, Board(size), *games[-1:]) if line else None
+            parts = game_parts(line, Board(size), *games[-1:])
         is_near, above = number - above <= reach, number
         if not parts:
-            is_open &= not line
+            is_open = False
             continue
 
         is_named = parts["cells"] or re.search(r"[^\W\d_]", parts["label"])
@@ -6416,7 +6403,7 @@ def play_lines(text: str, size: int, reach: float, games: list[Board]) -> None:
 
 def typed_games(text: str, size: int) -> list[Board]:
     """The first layout in which all is legal: a game to a line, to a paragraph, or to a title."""
-    require_few_games(re.finditer(r"(?im)^.*?(?:[a-p]\d|[-.xo*bw]{16})", text))
+    require_few_games(re.finditer(rf"(?im){NO_COMMENT}.*?(?:[a-pａ-ｐ]\d|[-.xo*bw]{{16}})", text))
     failures = []
     for reach in 0, 1, math.inf:
         games: list[Board] = []
@@ -6433,7 +6420,7 @@ def typed_games(text: str, size: int) -> list[Board]:
 # ==================================================================================================
 
 CSV_MOVES = r"(?:game[_ ]?)?(?:moves|move[_ ]?list|transcript)"
-CSV_HEADER = re.compile(rf'(?im)^(?=[^\n]*?([,;\t]))(?:[^\n]*\1)?[ "]*{CSV_MOVES}[ "]*(?:\1|$)')
+CSV_HEADER = re.compile(rf'(?im){NO_COMMENT}(?=.*?([,;\t]))(?:.*\1)?[ "]*{CSV_MOVES}[ "]*(?:\1|$)')
 PGN_TAG = (
     r'\[[ \t]*(?P<tag>\w{1,40})[ \t]*["“]'
     r'(?P<value>(?:[^"\\\n]|\\.){0,1000}+(?="[ \t]*\])|[^\n]{0,1000}?)["”][ \t]*\]'
@@ -6497,13 +6484,11 @@ def csv_game(row: list[str], names: list[str], column: int, size: int) -> Board 
 
     unnamed = (cell for name, cell in itertools.zip_longest(names, cells) if cell and not name)
     strays = [cell for cell in unnamed if ANY_SQUARE.search(cell)]
-    strays += (
-        [following] if re.match(SQUARE, following) and following[:2] in board.legal_moves() else []
-    )
+    if re.match(SQUARE, following) and following[:2] in board.legal_moves():
+        strays.append(following)
     if strays:
-        raise ReversiError(
-            f"{quoted(strays[0])} is outside the column of moves; put a game in one cell"
-        )
+        stray = quoted(strays[0])
+        raise ReversiError(f"{stray} is outside the column of moves; put a game in one cell")
     return board
 
 
@@ -6517,9 +6502,7 @@ def unescaped(value: str) -> str:
     return re.sub(r"\\(.)", r"\1", value).strip()
 
 
-def pgn_game(
-    tags: Mapping[str, str], moves: Sequence[tuple[int, str]], size: int, number: int
-) -> Board:
+def pgn_game(tags: dict[str, str], moves: list[tuple[int, str]], size: int, number: int) -> Board:
     """`moves` are lines of text with their numbers, and begin with that of the first tag."""
     with errors_at(f"line {moves[0][0]}, game {number}, "):
         board, has_result = headed(pgn_start(tags, size), tags, PGN_HEADING), False
@@ -6530,9 +6513,8 @@ def pgn_game(
     board.imposed = XOT_MOVES if tags.get("variant", "").lower() == "xot" else 0
     if "resign" in tags.get("termination", "").lower():
         black, _, white = tags.get("result", "").partition("-")
-        note_resignation(
-            board, "black" if black == "0" else "white" if white == "0" else board.turn
-        )
+        loser = "black" if black == "0" else "white" if white == "0" else board.turn
+        note_resignation(board, loser)
     board.compact()
     return board
 
@@ -6561,10 +6543,11 @@ def pgn_games(text: str, size: int) -> Iterator[Board]:
     require_few_games(re.finditer(r'(?m)(?:^[ \t]*+\[\w+[ \t]*".*\n)++', text))
     tags: dict[str, str] = {}
     moves: list[tuple[int, str]] = []
-    number, nesting = 1, 0
+    opened_at: list[int] = []  # the line of each open bracket
+    number = 1
     for line, token in with_lines(PGN_TOKEN, text):
         if tag := (token["tag"] or "").lower():
-            if nesting:
+            if opened_at:
                 break
             # Some programs write a tag twice, so only these mark the game after one with no moves.
             if moves[1:] or (tag in tags and tag in (next(iter(tags)), "black", *START_TAGS)):
@@ -6576,17 +6559,19 @@ def pgn_games(text: str, size: int) -> Iterator[Board]:
             has_swallowed_moves = "{" in comment[1:] and ANY_SQUARE.search(plain(comment))
             if has_swallowed_moves or re.search(rf"\n[ \t]*+{PGN_TAG}", comment):
                 raise ReversiError(f"line {line}: the comment {quoted(comment)} is not closed")
-        elif token["bracket"]:  # a variation counts as a comment
-            nesting = max(0, nesting + (1 if token[0] == "(" else -1))
-        elif (words := plain(token["text"] or "")) and not nesting:
+        elif token["bracket"] == "(":  # a variation counts as a comment
+            opened_at.append(line)
+        elif token["bracket"]:
+            del opened_at[-1:]
+        elif (words := plain(token["text"] or "")) and not opened_at:
             if words[0] in "[{":
                 raise ReversiError(f"line {line}: {quoted(token[0])} is not closed as PGN asks")
             if tags and re.search(rf"{ANY_SQUARE.pattern}|^\d+\.|^(?:{ANY_PASS}|{RESULT})$", words):
                 moves.append((line, words))
             else:
                 require_titles(words, line)
-    if nesting:
-        raise ReversiError(f"game {number} has a '(' that is never closed")
+    if opened_at:
+        raise ReversiError(f"line {opened_at[0]}: game {number} has a '(' that is never closed")
     yield pgn_game(tags, moves or [(1, "")], size, number)
 
 
@@ -6714,8 +6699,9 @@ def games_in(text: str, size: int) -> list[Board]:
             raise ReversiError(f"this is {name}, which is not read; save the moves as text or CSV")
     if "\0" in text:
         raise ReversiError("this is neither text nor WTHOR; a compressed file must be unpacked")
-    tree, tag = GAME_TREE_START.search(text), re.search(r"(?m)^[^#%\n\[]*+" + PGN_TAG, text)
-    if tree and not (tag and tag.start("tag") < tree.start()):  # a name may look like the other
+    tree = re.search(rf"(?m){NO_COMMENT}.*?{GAME_TREE_START.pattern}", text)
+    tag = re.search(rf"(?m)^[^#%\n\[]*+{PGN_TAG}", text)
+    if tree and not (tag and tag.start("tag") < tree.end()):  # a name may look like the other
         return list(tree_games(text))
     if tag:
         return list(pgn_games(text, size))
@@ -6740,9 +6726,7 @@ def parse_games(data: bytes, source: str, size: int) -> list[Board]:
     try:
         games = list(wthor_games(data)) if is_wthor(data) else games_in(text, size)
         if not games:
-            raise ReversiError(
-                "no game found; give moves, a board string, PGN, GGF, SGF, CSV or WTHOR"
-            )
+            raise ReversiError("no game found; give moves, a board, PGN, GGF, SGF, CSV or WTHOR")
     except ReversiError as error:
         advice = f"; {recoding}" if "\ufffd" in text and "\0" not in text else size_advice(text)
         raise ReversiError(f"{source}: {error}{advice}") from None
@@ -6799,10 +6783,8 @@ def pgn_text(board: Board) -> str:
     tags |= {"White": white or "?", "Black": black or "?", "Result": result}
     if board.origin() != Board():
         tags |= {"SetUp": "1", "FEN": board.origin().to_string()}
-    tags |= {
-        "Variant": "xot" * bool(board.imposed),
-        "Termination": board.resigned and "resignation",
-    }
+    tags["Variant"] = "xot" if board.imposed else ""
+    tags["Termination"] = "resignation" if board.resigned else ""
     escaped = {tag: re.sub(r'(["\\])', r"\\\1", value) for tag, value in tags.items()}
     head = "".join(f'[{tag} "{value}"]\n' for tag, value in escaped.items() if value)
 
@@ -6835,9 +6817,7 @@ def sgf_text(board: Board) -> str:
     head = "".join(f"{tag}[{value}]" for tag, value in escaped.items() if value.strip("?"))
 
     for tag, mark in ("AB", "X"), ("AW", "O"):
-        discs = [
-            point for point, cell in zip(points, start.to_string(), strict=False) if cell == mark
-        ]
+        discs = list(itertools.compress(points, (cell == mark for cell in start.to_string())))
         head += tag + "".join(discs) if discs else ""
     plies = ((color, square) for color, square in board.colored_plies() if square != PASS)
     moves = " ".join(f";{color[0].upper()}{points[square]}" for color, square in plies)
@@ -6987,10 +6967,8 @@ class Study:
             raise ReversiError(f"{path} exists already; choose another name")
         require_writable(path)
         has_grown = earlier and game.transcript().startswith(earlier.transcript())
-        old = (
-            games_bytes(path, [earlier]) if earlier and has_grown and not earlier.resigned else b""
-        )
-        write_keeping_old(path, games_bytes(path, [game]), dispensable=old)
+        included = [earlier] if earlier and has_grown and not earlier.resigned else []
+        write_keeping_old(path, games_bytes(path, [game]), dispensable=games_bytes(path, included))
         self._files[path] = game
         self._kept.append(game)
         return f"Saved {path} as {format_of(path)}."
@@ -7080,12 +7058,9 @@ class GtpEngine:
             return f"?{label} {printable(str(error))}\n\n"
 
     def serve(self) -> None:
-        try:
-            while self.running and (line := read_line(MAX_GTP_LINE)) is not None:
-                reply = self.reply(line) if len(line) < MAX_GTP_LINE else "? line too long\n\n"
-                print(reply, end="", flush=True)
-        finally:
-            self.agent.close()
+        while self.running and (line := read_line(MAX_GTP_LINE)) is not None:
+            reply = self.reply(line) if len(line) < MAX_GTP_LINE else "? line too long\n\n"
+            print(reply, end="", flush=True)
 
     def _quit(self) -> None:
         self.running = False
@@ -7349,11 +7324,10 @@ class TableHandler(http.server.BaseHTTPRequestHandler):
     do_GET = do_PUT = do_POST = do_DELETE = do_PATCH = do_OPTIONS = _handle  # noqa: N815
 
     def _reply(self, status: int, answer: str | dict[str, Any]) -> None:
-        body = (answer if isinstance(answer, str) else json.dumps(answer)).encode()
+        is_text = isinstance(answer, str)
+        body = str(answer if is_text else json.dumps(answer)).encode()
         self.send_response(status)
-        self.send_header(
-            "Content-Type", "text/plain" if isinstance(answer, str) else "application/json"
-        )
+        self.send_header("Content-Type", "text/plain" if is_text else "application/json")
         self.send_header("Content-Length", str(len(body)))
         if self.close_connection:
             self.send_header("Connection", "close")
@@ -7582,9 +7556,8 @@ class TerminalGame:
         except ResignationError:
             print(self.study.play(None, self._names))
         else:
-            news = self.study.play(
-                opinion.square, self._names, Explanation.of(agent, board, opinion)
-            )
+            why = Explanation.of(agent, board, opinion)
+            news = self.study.play(opinion.square, self._names, why)
             is_level = isinstance(agent, LevelAgent)  # which keeps its estimate to itself
             estimate = "" if is_level else agent.estimate_text(opinion, board.turn)
             print(news + (estimate and f" Estimate: {estimate}."))
@@ -7593,12 +7566,7 @@ class TerminalGame:
         """Prompt until the board changes. Returns False if the person has left."""
         while self.study.board is board:
             where = "" if self.study.fork is None else "Variation. "
-            prompt = f"Your move ({' '.join(board.legal_moves())})"
-            prompt = (
-                f"Enter plays {board.turn.title()}'s move" if board.turn in self.agents else prompt
-            )
-            prompt = "Game over (undo, save, new, quit)" if has_ended(board) else prompt
-            print(f"{where}{prompt}: ", end="", flush=True)
+            print(f"{where}{self._prompt(board)}: ", end="", flush=True)
             line = None
             try:
                 line = read_line(1000)
@@ -7616,6 +7584,13 @@ class TerminalGame:
             except ReversiError as error:  # even a full disk must not end the game
                 say(f"{error}. Try again, or type help.")
         return True
+
+    def _prompt(self, board: Board) -> str:
+        if has_ended(board):
+            return "Game over (undo, save, new, quit)"
+        if board.turn in self.agents:
+            return f"Enter plays {board.turn.title()}'s move"
+        return f"Your move ({' '.join(board.legal_moves())})"
 
     def _obey(self, line: str, board: Board) -> None:
         study = self.study
@@ -7854,9 +7829,8 @@ class WindowGame:
         passed = self.before.plies[-1:] == [PASS] and self.agents_turn()
         if not self.study.is_live():  # first, since the variation has its own players
             self.study.branch()
-        self.news = ("You passed. " if passed else "") + self.study.play(
-            square, self.players(), why
-        )
+        news = self.study.play(square, self.players(), why)
+        self.news = f"You passed. {news}" if passed else news
         self._told_of = self.study.board
 
 
@@ -8036,13 +8010,10 @@ class Painter:
             x, y = self.centre(study.board.square_of(move))
             color = self.ACCENT if score == scores[0].score else self.TEXT
             if exact:  # on a plate
-                self.canvas.card(
-                    color, self.canvas.box(x - 0.4 * cell, y - 0.25 * cell, 0.8 * cell, 0.5 * cell)
-                )
-            text = f"{score:+}" if score else "0"
-            self.canvas.text(
-                text, x, y + 0.1, 0.42 * cell, self.BACKGROUND if exact else color, "center"
-            )
+                plate = self.canvas.box(x - 0.4 * cell, y - 0.25 * cell, 0.8 * cell, 0.5 * cell)
+                self.canvas.card(color, plate)
+            ink = self.BACKGROUND if exact else color
+            self.canvas.text(f"{score:+}" if score else "0", x, y + 0.1, 0.42 * cell, ink, "center")
 
         for following in [one for one in study.line[study.place + 1 :][:1] if not one.resigned]:
             x, y = self.centre(following.last_square() or 0)
@@ -8123,9 +8094,8 @@ class Painter:
         for index, (key, action) in enumerate(entry.split(maxsplit=1) for entry in self.KEYS):
             x, y = 62 + 13.5 * (index % 2), 53.4 + 2.1 * (index // 2)
             canvas.text(key, x, y, 2.2, self.TEXT)
-            canvas.text(
-                action, x + 2.2, y, 2.2, self.ACCENT if game.switches.get(action) else self.FAINT
-            )
+            color = self.ACCENT if game.switches.get(action) else self.FAINT
+            canvas.text(action, x + 2.2, y, 2.2, color)
         canvas.text(self.WALKING, 4, 60.7, 2, self.FAINT, "midleft")
 
 
@@ -8133,9 +8103,7 @@ def open_display() -> Any:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     pygame = optional_module("pygame", "pygame-ce")
     if not getattr(pygame, "IS_CE", False):
-        raise ReversiError(
-            "this needs pygame-ce; run: pip uninstall pygame && pip install pygame-ce"
-        )
+        raise ReversiError("this needs pygame-ce; run: pip uninstall pygame; pip install pygame-ce")
     if sys.platform == "linux":  # left to choose, SDL silently draws to nowhere without a display
         drivers = "x11,wayland" if os.environ.get("WAYLAND_DISPLAY") else "x11"
         os.environ.setdefault("SDL_VIDEODRIVER", drivers)
@@ -8231,17 +8199,12 @@ class Curve(NamedTuple):
 
 
 def curve_point(line: Mapping[str, Any]) -> dict[str, Any]:
-    point = {
-        key: float(line[key])
-        for key in ("episodes", "seconds", *PANELS)
-        if line.get(key) is not None
-    }
+    known = "episodes", "seconds", "score", *(key for key in PANELS if line.get(key) is not None)
+    point = {key: float(line[key]) for key in known}
     for key, interval in ("score", line["score_ci"]), ("mean_margin", line.get("margin_ci")):
         if key in point:
             point[f"{key} low"], point[f"{key} high"] = map(float, interval or [point[key]] * 2)
-    if not point.keys() >= {"episodes", "seconds", "score"} or not all(
-        map(math.isfinite, point.values())
-    ):
+    if not all(map(math.isfinite, point.values())):
         raise ValueError(line)
     return {**point, "opponent": str(line.get("opponent"))}
 
@@ -8344,14 +8307,10 @@ def draw_curves(figure: Any, curves: Sequence[Curve], against: str) -> None:
     score.set_ylim(0, 1)
     score.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
     score.legend(score.lines, [label for label, _ in groups], fontsize=9)
-    for axes in losses:  # the rules' losses differ a hundredfold, and some are negative
-        axes.set_yscale("asinh", linear_width=0.01)
-        axes.autoscale()
-        bottom, top = np.arcsinh(np.divide(axes.get_ylim(), 0.01))
-        ticks = 0.01 * np.sinh(np.linspace(bottom, top, 7)[1:-1])  # evenly spaced
-        units = 10 ** np.floor(np.log10(np.gradient(ticks)))  # the digit in which neighbours differ
-        ticks = np.unique((ticks / units).round() * units + 0.0)  # and no -0
-        axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+    if len({str(curve.settings.get("algo")) for curve in curves}) > 1:
+        for axes in losses:  # the rules' losses differ a hundredfold, and some are negative
+            axes.set_yscale("symlog", linthresh=0.01)
+            axes.yaxis.set_major_formatter("{x:g}")
 
 
 def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
@@ -8665,9 +8624,11 @@ def agent_flags(default: str | None, **others: Option) -> list[Flag]:
 
 
 def agent_options(args: Arguments, size: int | None = None) -> AgentOptions:
-    names = (*AGENT_OPTIONS, "evaluator", "seed", "device")
+    names = (*AGENT_OPTIONS, "evaluator", "seed", "device", "at_exit")
     given = {name: getattr(args, name) for name in names if name in args}
-    size = size_for(args.checkpoint, size or args.board_size, args.device)
+    named = args.checkpoint, getattr(args, "opponent_checkpoint", None)
+    files = (name for name in named if name and not means_shipped(name))
+    size = size_for(next(files, None), size or args.board_size, args.device)
     return AgentOptions(args.checkpoint, size, threads=allowed_cores(args.threads or 1), **given)
 
 
@@ -8684,7 +8645,6 @@ def opposing_agent(args: Arguments, agent: Agent, options: AgentOptions) -> Agen
     options = replace(options, checkpoint=args.opponent_checkpoint or options.checkpoint)
     other = build_agent(spec, options)
     if args.opponent_checkpoint and not other.trained:
-        other.close()
         raise ReversiError(f"{other.name} would not use --opponent-checkpoint; try mcts or policy")
     if other.trained is not agent.trained:
         announce_network("Opponent's network", other.trained)
@@ -8813,24 +8773,21 @@ def eval_command(args: Arguments) -> None:
     """
     if args.positions:
         return score_positions(args)
-    named = args.opponent_checkpoint if args.checkpoint in (None, "shipped") else args.checkpoint
-    size, openings = match_openings(args, size_for(named, args.board_size, args.device))
+    size, openings = match_openings(args, agent_options(args).size)
     inputs = args.openings, args.checkpoint, args.opponent_checkpoint
     archive = output_path(args.save_games, *inputs) if args.save_games else None
     options = agent_options(args, size)
     level: list[float] = []
 
-    with contextlib.ExitStack() as stack:
-        agent = stack.enter_context(contextlib.closing(announced_agent(args.agent, options)))
-        is_named = args.opponent or args.opponent_checkpoint
-        other = opposing_agent(args, agent, options) if is_named else usual_opponent(options)
-        stack.callback(other.close)
-        match = Match(agent, other, openings(), args.seed)
+    agent = announced_agent(args.agent, options)
+    is_named = args.opponent or args.opponent_checkpoint
+    other = opposing_agent(args, agent, options) if is_named else usual_opponent(options)
+    match = Match(agent, other, openings(), args.seed)
 
-        with concluding([match], args.games, lambda: save_and_report(match, level, archive, args)):
-            play_matches([match], args.games)
-            if not is_named and shipped_checkpoint(size).exists():
-                level += climb_ladder(match, options, openings, args.games)
+    with concluding([match], args.games, lambda: save_and_report(match, level, archive, args)):
+        play_matches([match], args.games)
+        if not is_named and shipped_checkpoint(size).exists():
+            level += climb_ladder(match, options, openings, args.games)
 
 
 def usual_opponent(options: AgentOptions) -> Agent:
@@ -8868,7 +8825,7 @@ def score_positions(args: Arguments) -> None:
     size = one_size(args, [position.board for position in solved])
     agent = announced_agent(args.agent, agent_options(args, size))
     try:
-        with contextlib.closing(agent), progress_bar(len(solved), "position") as bar:
+        with progress_bar(len(solved), "position") as bar:
             for loss in disc_losses(agent, solved):
                 losses.append(loss)
                 bar.update()
@@ -8909,32 +8866,31 @@ def rate_command(args: Arguments) -> None:
     size, openings = match_openings(args, size)
     figure = new_figure(output_path(args.plot)) if args.plot else None
 
-    with contextlib.ExitStack() as stack:
-        agents, names, usual = [], [], agent_options(args, size)
-        for seed, (name, is_network) in enumerate(entrants, args.seed):
-            options = replace(usual, checkpoint=name) if is_network else usual.for_opponent(name)
-            agent = build_agent(args.agent if is_network else name, replace(options, seed=seed))
-            agents.append(stack.enter_context(contextlib.closing(agent)))
-            if is_network and not agent.trained:
-                raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
-            if not is_network and agent.trained not in [one.trained for one in agents[:-1]]:
-                announce_network("Network", agent.trained)
-            names.append(printable(name + agent.remark))
+    agents, usual = [], agent_options(args, size)
+    for seed, (name, is_network) in enumerate(entrants, args.seed):
+        options = replace(usual, checkpoint=name) if is_network else usual.for_opponent(name)
+        agent = build_agent(args.agent if is_network else name, replace(options, seed=seed))
+        agents.append(agent)
+        if is_network and not agent.trained:
+            raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
+        if not is_network and agent.trained not in [one.trained for one in agents[:-1]]:
+            announce_network("Network", agent.trained)
+    names = [printable(name + one.remark) for (name, _), one in zip(entrants, agents, strict=True)]
 
-        # Neighbours first, so that a tournament that is cut short still links them all.
-        pairs = sorted(itertools.combinations(range(len(agents)), 2), key=lambda p: p[1] - p[0])
-        matches = {(i, j): Match(agents[i], agents[j], openings(), args.seed) for i, j in pairs}
+    # Neighbours first, so that a tournament that is cut short still links them all.
+    pairs = sorted(itertools.combinations(range(len(agents)), 2), key=lambda p: p[1] - p[0])
+    matches = {(i, j): Match(agents[i], agents[j], openings(), args.seed) for i, j in pairs}
 
-        def conclude() -> None:
-            results = {pair: match.pairs() for pair, match in matches.items() if match.games}
-            ratings = ratings_from(names, results)
-            report_ratings(ratings, args.json)
-            if figure:
-                draw_ratings(figure, ratings, [agent.trained for agent in agents])
-                save_figure(figure, Path(args.plot))
+    def conclude() -> None:
+        results = {pair: match.pairs() for pair, match in matches.items() if match.games}
+        ratings = ratings_from(names, results)
+        report_ratings(ratings, args.json)
+        if figure:
+            draw_ratings(figure, ratings, [agent.trained for agent in agents])
+            save_figure(figure, Path(args.plot))
 
-        with concluding(list(matches.values()), args.games, conclude):
-            play_matches(list(matches.values()), args.games)
+    with concluding(list(matches.values()), args.games, conclude):
+        play_matches(list(matches.values()), args.games)
 
 
 GAME_FLAGS = (
@@ -8979,19 +8935,16 @@ def play_command(args: Arguments) -> None:
     if (watches := args.opponent or args.opponent_checkpoint) and args.human:
         raise ReversiError("with an opponent you only watch; drop --human-first or --agent-first")
     study, agent, options = game_to_play(args)
-    with contextlib.ExitStack() as stack:
-        stack.callback(agent.close)
-        human = args.human or (study.board.turn if args.start else "white")
-        agents = {other_color(human): agent}
-        if watches:
-            agents = {"black": agent, "white": opposing_agent(args, agent, options)}
-            stack.callback(agents["white"].close)
-        elif not args.agent:
-            notice(f"For another strength, add --level N, from 1 (easy) to {len(LEVELS)}.")
+    human = args.human or (study.board.turn if args.start else "white")
+    agents = {other_color(human): agent}
+    if watches:
+        agents = {"black": agent, "white": opposing_agent(args, agent, options)}
+    elif not args.agent:
+        notice(f"For another strength, add --level N, from 1 (easy) to {len(LEVELS)}.")
 
-        game = TerminalGame(study, agents, options)
-        stack.callback(lambda: game.study.print_transcripts())
-        game.play()
+    game = TerminalGame(study, agents, options)
+    args.at_exit.callback(lambda: game.study.print_transcripts())
+    game.play()
 
 
 def gui_command(args: Arguments) -> None:
@@ -9003,12 +8956,9 @@ def gui_command(args: Arguments) -> None:
     pygame = open_display()
     study, agent, options = game_to_play(args)
     game = WindowGame(study, agent, options, args.human)
-    try:
-        run_window(pygame, game)
-    finally:
-        agent.close()
-        pygame.quit()
-        game.leave()
+    args.at_exit.callback(game.leave)
+    args.at_exit.callback(pygame.quit)
+    run_window(pygame, game)
 
 
 ANALYZE_FLAGS = adding(
@@ -9055,7 +9005,7 @@ def analyze_command(args: Arguments) -> None:
     reviewer = Reviewer(agent, args.exact_empties, TUNED_EFFORTS if is_default else PLAIN_EFFORTS)
 
     positions = sum(game.move_number() for game in games)
-    with contextlib.closing(agent), progress_bar(positions, "position") as bar:
+    with progress_bar(positions, "position") as bar:
         for number, game in enumerate(games, args.game or 1):
             review = Review(game, reviewer)
             for step, at in enumerate(iter(review.next_position, None)):
@@ -9163,17 +9113,15 @@ def serve_command(args: Arguments) -> None:
     show = (lambda text: None) if args.quiet else printer_that_never_waits()
     table = Table(options.size, args.color, show)
 
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(TableServer(table, args.host, args.port))
-        agent = announced_agent(args.agent or "mcts", options) if args.color else None
-        notice(f"Serving {board_name(options.size)} Reversi at {server.url} (Ctrl-C stops it)")
-        show(table.drawing())
-        if agent:
-            stack.callback(agent.close)
-            threading.Thread(target=server.serve_forever, daemon=True).start()
-            stack.callback(server.shutdown)
-            table.play_seat(agent)
-        server.serve_forever()
+    server = args.at_exit.enter_context(TableServer(table, args.host, args.port))
+    agent = announced_agent(args.agent or "mcts", options) if args.color else None
+    notice(f"Serving {board_name(options.size)} Reversi at {server.url} (Ctrl-C stops it)")
+    show(table.drawing())
+    if agent:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        args.at_exit.callback(server.shutdown)
+        table.play_seat(agent)
+    server.serve_forever()
 
 
 BOT_FLAGS = adding(
@@ -9191,30 +9139,28 @@ def bot_command(args: Arguments) -> None:
 
     example: bot --color black --learn
     """
-    with contextlib.ExitStack() as stack:
-        client = TableClient(args.url)
-        stack.callback(client.connection.close)
-        size = client.state().board.size
-        if args.board_size not in (None, size):
-            raise ReversiError(f"the server's board size is {size}, not {args.board_size}")
+    client = TableClient(args.url)
+    args.at_exit.callback(client.connection.close)
+    size = client.state().board.size
+    if args.board_size not in (None, size):
+        raise ReversiError(f"the server's board size is {size}, not {args.board_size}")
 
-        learner = stack.enter_context(bot_learner(args, size)) if args.learn else None
-        options = agent_options(args, size)
-        agent = learner or announced_agent(args.agent or "mcts", options)
-        if learner and args.agent:
-            agent = build_agent(args.agent, replace(options, checkpoint=learner.trained))
-        stack.callback(agent.close)
+    learner = args.at_exit.enter_context(bot_learner(args, size)) if args.learn else None
+    options = agent_options(args, size)
+    agent = learner or announced_agent(args.agent or "mcts", options)
+    if learner and args.agent:
+        agent = build_agent(args.agent, replace(options, checkpoint=learner.trained))
 
-        games, points = bot_games(client, agent, args.color), 0.0
-        for number, game in enumerate(itertools.islice(games, args.games), 1):
-            points += (np.sign(margin_for(args.color, game)) + 1) / 2
-            with stop_requests() as stop:  # never save half an update
-                if learner:
-                    learner.learn(game)
-                score = f"Score {points / number:.0%}"
-                print(f"Game {number}: {result_text(game)}. {score}.", flush=True)
-            if stop.is_set():
-                raise KeyboardInterrupt
+    games, points = bot_games(client, agent, args.color), 0.0
+    for number, game in enumerate(itertools.islice(games, args.games), 1):
+        points += (np.sign(margin_for(args.color, game)) + 1) / 2
+        with stop_requests() as stop:  # never save half an update
+            if learner:
+                learner.learn(game)
+            score = f"Score {points / number:.0%}"
+            print(f"Game {number}: {result_text(game)}. {score}.", flush=True)
+        if stop.is_set():
+            raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
@@ -9258,14 +9204,8 @@ COMMANDS: dict[str, tuple[Callable[[Parser], None], Command]] = {
 
 # Pairs of flags, for the commands that have both: the first needs the second, or rules it out.
 NEEDS = ("game", "start"), ("move", "start"), ("agent", "color"), ("algo", "learn")
-RULES_OUT = (
-    ("level", "agent"),
-    ("tree", "json"),
-    *(
-        ("positions", name)
-        for name in ("opponent", "opponent_checkpoint", "openings", "save_games")
-    ),
-)
+OF_A_MATCH = "opponent", "opponent_checkpoint", "openings", "save_games"
+RULES_OUT = ("level", "agent"), ("tree", "json"), *(("positions", name) for name in OF_A_MATCH)
 
 
 def parsed(argv: Sequence[str]) -> Arguments:
@@ -9310,7 +9250,7 @@ def run_command(argv: Sequence[str]) -> int:
             help_to_train()
             return 0
         args = parsed(argv)
-        with torch_threads(1):
+        with torch_threads(1), contextlib.ExitStack() as args.at_exit:
             args.command(args)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -9343,7 +9283,7 @@ def main() -> NoReturn:
         status = 0
     except KeyboardInterrupt:  # while an error was being reported
         status = 130
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, KeyboardInterrupt):  # the reader may be gone, or stalled
         sys.stdout.flush()
     # Leave without the interpreter's clean-up, which aborts if a thread is still inside torch and
     # complains about a closed pipe. Every file has been closed by now.

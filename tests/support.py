@@ -161,14 +161,14 @@ def play_round(run, games=None):
     return run.losses
 
 
-def train_until(episodes, failure=KeyboardInterrupt, **flags):
-    """A tiny run that stops at its first match after that many games.
+def train_until(age, failure=KeyboardInterrupt, **flags):
+    """A tiny run that stops at its first match after `age` games.
 
     A RunError stops it with no save, as a kill does.
     """
 
     def stop(line):
-        if line["episodes"] >= episodes:
+        if line["episodes"] >= age:
             raise failure
 
     with pytest.raises(failure):

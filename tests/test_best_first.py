@@ -20,7 +20,7 @@ def test_with_enough_expansions_it_agrees_with_the_solver(size, empties, togethe
     for board, (square, discs, exact, line, *_) in zip(boards, opinions, strict=True):
         assert (discs, exact, line[0]) == (rl.Search(board).run().score, True, square)
         mover = board.turn
-        for move in rl.with_passes(board, line):
+        for move in rl.expected_line(board, rl.Opinion(line[0], line=line)):
             board.push(move)
         assert board.is_over()
         assert rl.margin_for(mover, board) == discs

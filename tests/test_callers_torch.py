@@ -81,7 +81,9 @@ def outcomes(state, work):
 def answers_of(network):
     boards = playable(network.size, network.size**2 // 2, 40)
     policy, values = network.predict(np.stack([board.observation() for board in boards]))
-    searches = [rl.load_agent(spec, network).search(boards[0]) for spec in ("mcts:8", "bestfirst:4")]
+    searches = [
+        rl.load_agent(spec, network).search(boards[0]) for spec in ("mcts:8", "bestfirst:4")
+    ]
     return policy.dtype, policy.tolist(), values.tolist(), searches
 
 

@@ -64,7 +64,7 @@ def test_a_new_game_starts_with_no_tree(network, search):
         assert all(engine.reply(line).startswith("=") for line in lines)
         return [row.visits for row in engine.agent.search(Board(6))]
 
-    assert visits_at_the_start("genmove b", "clear_board") == visits_at_the_start()
+    assert visits_at_the_start("genmove b", "genmove w", "clear_board") == visits_at_the_start()
 
 
 @pytest.mark.parametrize("spec", rl.SEARCHES)

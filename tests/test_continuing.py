@@ -148,7 +148,7 @@ def test_a_bots_waiting_is_not_training_time(cli, monkeypatch, learning_bot, mad
 
     rates = []
     before_calls(monkeypatch, rl.Learner, "update", lambda *args: rates.append(args[2]))
-    cli(f"{TRAIN} --minutes 0.1")
+    cli("train --checkpoint run.pt --minutes 0.1 --batch-size 16 --eval-games 2")
     assert rates[0] > 0.003 * 0.8
 
 

@@ -12,7 +12,7 @@ import reversi_rl as rl
 SQUARE = "[a-h][1-8]"
 LONE_SQUARE = rf"(?:(?!{SQUARE}).)*?[a-z](?!\d)(?:(?!{SQUARE}).)*{SQUARE}(?:(?!{SQUARE}).)*"
 COMMENT = r"^%.*|#(?!\d).*"
-TITLE = rf"table b2:|^{LONE_SQUARE}(?=#|$)"
+TITLE = rf"b2:|^{LONE_SQUARE}(?=#|$)"
 
 # Where a square may stand unplayed. This is the manual's rule, and uses none of the readers' code.
 EXCUSES = {

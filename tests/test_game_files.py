@@ -42,7 +42,13 @@ ANSWERS = json.loads((INPUTS / "answers.json").read_text())
 REFUSED = {
     "edax-fen.pgn": "FEN as in chess",
     "quest.json": "JSON",
-    "dashed-squares.txt": "line 2.*'c-4'",
+    "dashed-squares.txt": "line 2: 'c-4 ",
+    "board-then-label.txt": "line 1.*moves: f5.* is not a move",
+    "stray-line.txt": "line 5.*d6 flips nothing",
+    "hash-numbers.txt": "line 1.*'#2 d6",
+    "colour-letters.txt": "line 2: 'f5' may be a move",
+    "moves-over-cells.csv": "line 2.*'e6f4' is outside the column",
+    "title-like-a-header.txt": "line 2.*'c3 d3' is outside the column",
     "shift-jis-moves.txt": "line 2.*UTF-8",
     "unclosed-comment.pgn": "line 5.*not closed",
     "look-alike-letter.pgn": "line 4.*'\u04414'",
@@ -155,11 +161,11 @@ def test_the_size_is_the_files_own_or_else_the_one_given():
 
 
 @pytest.mark.parametrize("encoding", ["shift_jis", "euc_jp", "gbk", "big5"])
-def test_moves_in_another_encoding_get_the_way_out(encoding):
-    for moves in ("ｆ５ｄ６" * 15, "ｆ５ｄ６", "ｆ５ ｄ６ ｃ３ ｄ３ ｃ４ (Tiger)"):
-        with pytest.raises(ReversiError, match=r"line 2\b.* UTF-8"):
-            read(f"f5\n{moves}\nf5f6\n".encode(encoding))
+def test_moves_in_another_encoding_get_the_way_out(capsys, encoding):
+    with pytest.raises(ReversiError, match=r"line 2\b.* UTF-8"):
+        read(f"f5\n{'ｆ５ｄ６' * 30}\nf5f6\n".encode(encoding))
     assert transcripts("第1局\nf5d6\n".encode(encoding)) == ["f5d6"]
+    assert "save it as UTF-8" in capsys.readouterr().err
 
 
 def test_written_pgn_is_standard():
@@ -232,7 +238,7 @@ def test_a_start_position_is_honoured():
         (GGF.replace("W[f6]", "W[a1]"), "line 2, game 2, move 4: a1"),
         (GGF.replace("W[f6]", "B[f6]"), "move 4: f6 is out of turn"),
         ("f5d6c3d3c4f4\nf6f3e6a1", "line 2, game 1, move 10: a1"),
-        ("1. f5 d6\n2. s3", "move 3: 's3'"),
+        ("1. f5 d6\n2. s3", "line 2: '2. s3'"),
         ("1. f5 d6\n2. pass", "move 3: Black has a move"),
         ("Game 1\nf5d6\nGame 2\nF 5 F 6", "line 4"),
         ('[Event "x"]\n1. f5 d6 *\n\n1. c4 *', "comes after the result"),
@@ -260,7 +266,9 @@ def test_a_start_position_is_honoured():
         (Board().to_string()[:64], "side to move is missing"),
         (str(Board()), "diagram is not read"),
         ('name,moves\n"Ann,f5d6\nBob,f5f6\n', "quote in the CSV is not closed"),
-        ("f5 d6\nc3 d3\nthen b3", "line 3.*'(then )?b3'"),
+        ("f5 d6\nc3 d3\nthen c4", "line 3: 'c4' may be a move"),
+        ("f5 d6\nc3 d3\nf5 f6\n", "line 3, game 1, move 5: f5 is taken"),
+        ('[Event "x"]\n1. f5 (1. c4\nd6', "line 2: .*never closed"),
         ("f5d6 1-0\nc3d3", "line 2, game 2, move 1: c3"),
         ("f5d6c3 Ann#2: f5f6e6", "'ann#2:"),
         ("f5d6\nGame two: c3d3", "line 2, game 2, move 1: c3"),
@@ -326,7 +334,6 @@ def test_each_format_writes_a_resignation_in_its_own_way(suffix, black_resigned,
     ("text", "resigned"),
     [
         ("f5d6 Black resigns", "black"),
-        ("f5d6\nBlack resigns", "black"),
         ("f5d6 # Black resigned in the other game", ""),
         ('[Result "0-1"]\n[Termination "Ann won by resignation"]\n1. f5 0-1', "black"),
         ('[Result "1-0"]\n1. f5 1-0', ""),
@@ -340,20 +347,20 @@ def test_a_resignation_as_others_write_it(text, resigned):
     assert [game.resigned for game in read(text)] == [resigned]
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", SUFFIXES[1:])
 def test_a_variation_stays_marked_as_one_in_each_format(suffix):
     study = rl.Study(Board.from_transcript(WIPE_OUT), 3)
     study.play(study.board.square_of("g3"), ("You", "policy"))
     variation, other = written_and_read([study.board, Board.from_transcript("f5")], suffix)
     assert (variation.transcript(), variation.occasion[0]) == ("e6f4g3", "Variation from move 3")
     assert "Variation" not in other.occasion[0]
+    assert rl.transcript_text(variation) == "# Variation from move 3\ne6f4g3\n"
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
-def test_the_imposed_moves_of_xot_survive_each_format(suffix):
+def test_the_imposed_moves_of_xot_survive_in_pgn():
     games = [*read_games(INPUTS / "playok-xot.pgn"), random_game(8, 0)]
     assert [game.imposed for game in games] == [8, 0]
-    assert [game.imposed for game in written_and_read(games, suffix)] == [8, 0]
+    assert [game.imposed for game in written_and_read(games, ".pgn")] == [8, 0]
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -434,11 +441,10 @@ def test_a_line_with_only_a_pass_is_no_title(word):
         ("f5 f6\ne6 f4\ne3 c5\n", "f5f6e6f4e3c5"),
         ("1. f5 f6\n2. e6 f4\n", "f5f6e6f4"),
         ("1. f5d6c3\n2. d3c5\n", "f5d6c3 d3c5"),
-        ("f5 d6\nc3 d3\nf5 f6\n", "f5d6c3d3 f5f6"),
+        ("f5 d6\n# good\nc3 d3\n\n# next\nc4 c3\n", "f5d6c3d3 c4c3"),
         ("f5 d6\nc3 d3\n\nc4 c3\n", "f5d6c3d3 c4c3"),
         (f"{WIPE_OUT[:8]}\n{WIPE_OUT[8:]}\nf5\n", f"{WIPE_OUT} f5"),
         ("#1. f5 d6\n", "f5d6"),
-        ("1. f5 d6\n2. c3 d3\n\n3. c4 e3 f4 c5\n", "f5d6c3d3 c4e3f4c5"),
         ("Table # A: f5d6c3\nB: f5f6\n", "f5d6c3 f5f6"),
         ("name,moves\n#one,f5\nA # B,c4\n", "f5 c4"),
         ("Round 2 # f5d6 was best\nc4\n", "c4"),

@@ -44,7 +44,7 @@ class Perfect(rl.Network):
         boards = [Board.at(self.rules, *pair, True) for pair in pairs_of(positions)]
         margins = np.array([rl.Search(board).run().score for board in boards])
         logits = np.where(positions.legal(), 0, rl.ILLEGAL).astype(np.float32)
-        return torch.from_numpy(logits), torch.from_numpy(self.final_values(margins))
+        return torch.from_numpy(logits[:policies]), torch.from_numpy(self.final_values(margins))
 
 
 class Fixed(rl.Network):
@@ -57,7 +57,7 @@ class Fixed(rl.Network):
 
     def heads(self, positions, policies):
         logits = torch.full([16], rl.ILLEGAL).index_put([torch.tensor(OPENINGS)], self.logits)
-        return logits.expand(len(positions), -1), self.value.expand(len(positions))
+        return logits.expand(policies, -1), self.value.expand(len(positions))
 
 
 def learner_for(model=None, **settings):

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 import torch
@@ -72,14 +70,15 @@ def test_each_simulation_takes_the_move_with_the_highest_puct():
     for _ in range(25):
         search.simulate(np.ones(1, int))
         nodes = search.nodes
-        path, _, _ = search.select(np.ones(1, int))
-        for (_, (parent,)), (_, (taken,)) in itertools.pairwise(path):
+        (taken,) = search.select(np.ones(1, int))
+        while (parent := nodes.parent[taken]) >= 0:
             children = nodes.first_child[parent] + np.arange(nodes.children[parent])
             visits, ours = nodes.visits[children], nodes.sign[parent] * nodes.total[parent]
             untried = ours / nodes.visits[parent] - search.FIRST_PLAY_PENALTY
             means = np.where(visits, nodes.total[children] / visits.clip(1), untried)
             puct = means + 1.5 * nodes.prior[children] * nodes.visits[parent] ** 0.5 / (1 + visits)
             assert puct[taken - children[0]] == pytest.approx(puct.max(), abs=1e-6)
+            taken = parent
 
 
 def test_simulations_that_queue_give_up_rather_than_take_a_poor_move():
@@ -113,28 +112,52 @@ def test_search_alone_finds_won_endgames(together):
         assert rl.Search(board.after(board.name_of(opinion.square))).run().score < 0
 
 
-def test_the_final_values_are_nearer_the_truth_than_the_means():
-    boards = playable(4, 4, 20)
-    exact = rl.outcome_value(np.array([rl.Search(board).run().score for board in boards]), 16)
-    search = rl.PlayingMcts(Clueless(4), rl.positions_of(boards))
-    search.grow(400, 1)
-    means = search.nodes.total[search.roots] / search.nodes.visits[search.roots]
-    assert np.median(abs(search.best_moves()[1] - exact)) < np.median(abs(means - exact)) / 3
+@pytest.mark.parametrize("size", [4, 6])
+def test_a_small_tree_is_solved_with_no_solver(size):
+    boards = playable(size, 5, 30)
+    for board, opinion in zip(boards, mcts(size, 400).opinions(boards), strict=True):
+        best = rl.Search(board).run().score
+        assert (opinion.discs, opinion.exact) == (best, True)
+        assert rl.Search(board.after(board.name_of(opinion.square))).run().score == -best
 
 
-@pytest.mark.parametrize("leaves", [1, 7, 64])
-def test_every_simulation_is_counted_once(leaves):
-    network, boards = Clueless(6), playable(6, 20, 5) + playable(6, 3, 5)
+@pytest.mark.parametrize("simulations", [1, 200])
+@pytest.mark.parametrize(
+    ("game", "move"),
+    [("c4c3c2b4a4c5b6d3f5f4g4b3d2b5", "b2"), ("f5f4f3f6f7g5h5d6c7d7c4b3d8", "g4")],
+    ids=["it wins 64-0", "it avoids a wipe-out"],
+)
+def test_a_game_that_ends_at_once_is_never_overlooked(game, move, simulations):
+    assert load_agent(f"mcts:{simulations}", "shipped").choose(Board.from_transcript(game)) == move
+
+
+def test_a_proven_win_outranks_any_guess():
+    board = Board.from_transcript(WIPE_OUT[:-2])
+    for lure in set(board.legal_moves()) - {WIPE_OUT[-2:]}:
+        agent = rl.MctsAgent(Fond(board.square_of(lure), 5.0).trained(), 20)
+        assert board.after(agent.choose(board)).margin() == 64
+
+
+@pytest.mark.parametrize("trees", [1, 5])
+def test_every_simulation_is_counted_once(trees):
+    network, boards = Clueless(6), playable(6, 24, trees)
     search = rl.PlayingMcts(network, rl.positions_of(boards))
-    search.grow(100, leaves)
+    search.grow(100)
     assert (search.nodes.visits[search.roots] == 101).all()
     require_consistent(search)
-    assert (max(network.batches) > len(boards)) == (leaves > 1)
+    assert len(network.batches) < 30
+
+
+def test_a_kept_tree_is_not_used_after_a_take_back():
+    search = rl.PlayingMcts(Clueless(6), rl.positions_of([board := Board(6)]))
+    search.grow(100)
+    assert search.advance(*board.after("c2").position)
+    assert not search.advance(*board.position)
 
 
 def test_a_large_search_is_split_to_fit_memory(monkeypatch):
     network, boards = Clueless(6), playable(6, 20, 12)
-    monkeypatch.setattr(rl.MctsAgent, "MOST_NODES", 2000)
+    monkeypatch.setattr(rl.PlayingMcts, "MOST_NODES", 2000)
     opinions = rl.MctsAgent(network.trained(), 50).opinions(boards)
     assert network.batches[0] == 4
     assert all(b.moves >> o.square & 1 for b, o in zip(boards, opinions, strict=True))

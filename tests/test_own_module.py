@@ -125,7 +125,8 @@ def test_a_module_that_wraps_a_network_searches_as_that_network(tiny):
     class Wrapped(nn.Module):
         def forward(self, planes):
             own, opp = (
-                network.network.rules.pack(planes[:, side].flatten(1).numpy() > 0) for side in (0, 1)
+                network.network.rules.pack(planes[:, side].flatten(1).numpy() > 0)
+                for side in (0, 1)
             )
             return network.network(rl.Positions(network.network.rules, own, opp))
 
@@ -181,13 +182,13 @@ def test_a_trained_module_goes_where_a_checkpoint_does():
 
 
 FAULTS = {
-    r"logits \[5, 16\] and values \[5\], not \[\[5, 16\], \[5, 1\]\]": lambda: spoilt(
+    r"logits \[1, 16\] and values \[1\], not \[\[1, 16\], \[1, 1\]\]": lambda: spoilt(
         lambda logits, values: (logits, values[:, None])
     ),
-    r"logits \[5, 16\] and values \[5\], not \[\[5, 16\]\]": lambda: spoilt(
+    r"logits \[1, 16\] and values \[1\], not \[\[1, 16\]\]": lambda: spoilt(
         lambda logits, _: logits
     ),
-    r"finite logits \[5, 16\].*NaN": lambda: spoilt(lambda x, values: (x, values * math.nan)),
+    r"finite logits \[1, 16\].*NaN": lambda: spoilt(lambda x, values: (x, values * math.nan)),
     "module fails on 4x4 .*another size": lambda: Mine(6),
 }
 
@@ -329,7 +330,7 @@ def test_shaping_is_refused_since_the_module_alone_would_lack_it():
     ("spoil", "named"),
     [
         (lambda logits, values: (logits.softmax(1), values), "probabilities"),
-        (lambda logits, values: (logits, 32 + 32 * values), "not from -1 to 1"),
+        (lambda logits, values: (logits, 4 + 4 * values), "not from -1 to 1"),
     ],
     ids=["probabilities", "discs"],
 )

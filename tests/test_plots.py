@@ -46,12 +46,13 @@ def test_null_is_a_figure_that_is_not_known_yet():
 @pytest.mark.parametrize(
     "losses", [[-0.00231, -0.0127], [-0.0133, 0.0471], [1.873, 0.0312], [1.512, 1.127], [0.0637]]
 )
-def test_loss_ticks_are_round_numbers_that_say_where_they_stand(losses):
+def test_loss_ticks_are_round_numbers(losses):
     axes = panels([with_losses(losses)])[3]
-    labels, (bottom, top) = [label.get_text() for label in axes.get_yticklabels()], axes.get_ylim()
-    assert len(labels) >= 3
-    assert all(len(label.replace(".", "").strip("-0")) <= 2 for label in labels), labels
-    assert list(map(float, labels)) == pytest.approx(axes.get_yticks())
+    ticks, (bottom, top) = axes.get_yticks(), axes.get_ylim()
+    step = ticks[1] - ticks[0]
+    assert len(ticks) >= 3
+    assert f"{step:.2e}"[:4] in ("1.00", "2.00", "2.50", "5.00")
+    assert ticks / step == pytest.approx((ticks / step).round())
     assert bottom < min(losses) <= max(losses) < top
 
 

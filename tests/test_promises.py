@@ -140,7 +140,7 @@ def test_the_python_names(tiny):
     require(" ".join([*PARAMETERS, "ReversiError"]), rl.__all__)
     for name, parameters in PARAMETERS.items():
         assert " ".join(inspect.signature(getattr(rl, name)).parameters).startswith(parameters)
-    require(BOARD, dir(rl.Board))
+    require(BOARD, dir(rl.Board()))
     require("choose close name search", dir(agent := rl.load_agent("random")))
     require(f"{MATCH} boards", dir(rl.play_match(agent, agent, 2, 4)))
     row, *_ = rl.load_agent("policy", tiny).search(rl.Board(4))

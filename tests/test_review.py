@@ -129,7 +129,8 @@ def test_the_moves_that_xot_imposes_are_nobodys_mistakes(cli):
     Path("xot.pgn").write_text(tags + moves)
     Path("free.pgn").write_text(tags.replace("xot", "") + moves)
     xot, free = (cli.json(f"analyze {name}.pgn --agent bestfirst:1")[0] for name in ("xot", "free"))
-    assert min(free["worst"]) <= 8 < min(xot["worst"])
+    assert any(move["loss"] for move in free["moves"][:8])
+    assert min(xot["worst"]) > 8
     assert [move["loss"] for move in xot["moves"][:8]] == [0] * 8
     assert [move["move"] for move in xot["moves"]] == [move["move"] for move in free["moves"]]
 

@@ -85,6 +85,7 @@ def test_an_underscore_is_private_to_its_class():
     used = {ast.unparse(node) for node in members if re.match("_[a-z]", node.attr)}
     outside = {name for name in used if not re.fullmatch(r"(self|super\(\))\.\w+", name)}
     of_libraries = ("._replace", "._asdict", "._make", "._fields", "os._exit")
+    of_libraries += ("._Options", "._devices", "._timeout")  # gloo names its address no other way
     assert {name for name in outside if not name.endswith(of_libraries)} == {"board._past"}  # copy
 
 

@@ -52,6 +52,8 @@ def test_a_run_has_eight_even_points_at_a_small_share_of_its_time(
     lines = metrics_of("run.pt")
     assert lines[0]["episodes"] == 0
     times = [line["seconds"] / seconds for line in lines]
+    if seconds > 80:  # a long run has an early one too
+        assert times.pop(1) < 1 / 16
     assert times == pytest.approx(np.arange(9) / 8, abs=0.03)
     assert sum(line["games"] for line in lines) * a_game <= share * seconds
     assert [line["eval_seconds"] for line in lines] == [
@@ -105,21 +107,15 @@ def test_a_log_gets_a_line_every_ten_seconds(cli, monkeypatch, costs, made_up_ti
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])
-def test_a_score_is_shown_with_the_age_at_which_it_was_measured(
-    cli, monkeypatch, costs, is_terminal
-):
+def test_a_score_is_shown_once_when_it_is_measured(cli, monkeypatch, costs, is_terminal):
     costs(move=1)
     monkeypatch.setattr(rl.sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setattr(rl.tqdm, "monitor_interval", 0)
     cli(f"{TRAIN} --minutes 1 --eval-games 6")
-    measured = [
-        f"{line['score']:.0%} vs minimax:3 at {line['episodes']} games"
-        for line in metrics_of("run.pt")
-    ]
-    shown = re.findall(r"\d+% vs [^,]*", cli.err)
-    assert set(measured[:-1]) <= set(shown) <= set(measured)
+    measured = [f"{line['score']:.0%} vs minimax:3" for line in metrics_of("run.pt")]
+    assert re.findall(r"\d+% vs \S*", cli.err) == measured
     assert len(measured) == 9
-    assert re.search(r"games/s, value loss [\d.]+, policy loss [\d.]+", cli.err)
+    assert re.search(r"games/s, loss: value [\d.]+ policy [\d.]+", cli.err)
 
 
 @pytest.mark.slow

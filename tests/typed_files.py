@@ -82,7 +82,8 @@ def after_a_board(chance, games):
     between = chance.choice(["", " "])
     rows = "\n".join(between.join(row) for row in re.findall(".{8}", cells))
     start = chance.choice([f"{cells} {side} ", f"{rows}\n{side}\n", f"{rows} {side}\n"])
-    return titled(chance, (f"{start}{game}\n\n" for game in games))
+    titles = [title for title in TITLES if "--" not in title]  # which would be a row of the board
+    return "".join(f"{chance.choice(titles)}{start}{game}\n\n" for game in games)
 
 
 def csv(chance, games):

@@ -49,7 +49,7 @@ def continuing():
     try:
         rl.train(checkpoint="more.pt", on_metrics=interrupt)
     except KeyboardInterrupt:
-        against_itself("Five more minutes, interrupted after a tenth")
+        against_itself("Five more minutes, interrupted at its first match")
     command("train --checkpoint more.pt")
     against_itself("The same, finished")
 

@@ -24,7 +24,7 @@ def estimate():
 
 
 def hand_over():
-    empties, times = rl.AgentOptions.exact_empties, []
+    empties, times = rl.REVIEW_EMPTIES, []
     for game in rl.read_games(data("games/tournament-2021.pgn"))[:100]:
         for board in game.history():
             if board.empties() == empties and board.moves:
