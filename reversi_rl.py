@@ -530,7 +530,9 @@ def full_precision() -> Iterator[None]:
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             yield
     finally:
-        products.fp32_precision = asked
+        products.fp32_precision = "none"  # which inherits torch's general setting
+        if products.fp32_precision != asked:
+            products.fp32_precision = asked
 
 
 class Network(nn.Module, ABC):
@@ -1550,6 +1552,7 @@ class Learner(ABC):
         self.network = network
         self.tensor = network.tensor  # puts a column on the network's device
         self.rng = rng
+        self.must_hurry: Callable[[], bool] = lambda: False  # for a move that takes seconds
         self.replay: Samples = {}
         self.optimizer = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
         self.matrix_optimizer = Muon(network)
@@ -1850,8 +1853,10 @@ class AlphaZeroLearner(Learner):
 
         for _ in range(self.options["train_sims"]):
             search.simulate(np.ones(len(games), int))
+            if self.must_hurry():
+                break
         shares = np.zeros((len(games), games.rules.squares), np.float32)
-        shares[rows, squares] = search.nodes.visits[children] / self.options["train_sims"]
+        shares[rows, squares] = search.nodes.visits[children] / (search.nodes.visits[rows] - 1)
         return shares
 
     def pick(self, games: Positions, scores: Array, rng: Rng) -> Array:
@@ -2000,12 +2005,16 @@ class Supervisor(Protocol):
 
     def is_stopping(self) -> bool: ...
 
+    def must_hurry(self) -> bool:
+        """Whether the run is stopping, or its time is up."""
+
     def end_round(self) -> None:
         """Average what the processes have learned, move the clock on, and evaluate or save."""
 
 
 def training_loop(run: Run, supervisor: Supervisor) -> None:
     """The loop behind `train()`: play a few moves in many games, and learn from them at once."""
+    run.learner.must_hurry = supervisor.must_hurry
     while run.progress.fraction() < 1:
         rollout = run.play(supervisor.share_of(run.batch_size()), supervisor.is_enough)
         if not supervisor.is_stopping():  # else this round is played again when the run goes on
@@ -2195,7 +2204,7 @@ def read_line(limit: int) -> str | None:
     return line or None
 
 
-def piped_process(command: Sequence[str], stderr: IO[bytes] | int = subprocess.PIPE) -> Any:
+def piped_process(command: Sequence[str], stderr: IO[bytes]) -> Any:
     """A child in a session of its own: the terminal's Ctrl-C is for us, and we end the child."""
     pipe = subprocess.PIPE
     return subprocess.Popen(
@@ -2280,15 +2289,20 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+@contextlib.contextmanager
 def plain_torch() -> Iterator[None]:
     """For building and training networks: float32 and gradients, whatever the caller has set."""
-    dtype = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float32)
-    try:
-        with torch.inference_mode(False), torch.enable_grad(), full_precision():
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
+    with default_dtype(torch.float32), torch.inference_mode(False), full_precision():
+        yield  # leaving inference mode also turns gradients on
 
 
 class Stopwatch:
@@ -2362,7 +2376,7 @@ MOVE_TOKEN = re.compile(
     rf"(?P<move>[a-z]\d+|{ANY_PASS})|(?P<result>{RESULT})|(?P<number>{BARE_NUMBER})"
     rf"|(?P<filler>{FILLER})|(?P<other>\S{{1,20}})"
 )
-DIAGRAM_ROW = re.compile(r"(?m)^ *\d\d?[ |]+(?=.*[xo])(?:[-.xo*+][][ |]*){4,16}\d*$")
+DIAGRAM_ROW = re.compile(r"(?m)^ *\d\d?[ |]++(?=.*[xo])(?:[-.xo*+][][ |]*){4,16}\d*$")
 
 
 def checked_rules(size: Any) -> Rules:
@@ -2833,7 +2847,8 @@ class ModuleNetwork(Network):
                     part.eval()
             elif any(modes.values()):
                 self.module.eval()
-            return self.module(planes)
+            with default_dtype(torch.promote_types(self.dtype, torch.float32)):
+                return self.module(planes)
         finally:
             for part, mode in modes.items():  # a parent comes before its parts
                 if part.training != mode:
@@ -3312,6 +3327,7 @@ def network_for(
             raise ReversiError(f"no network is shipped for {board_name(usual_size)}; train one")
         command = "train" + (f" --board-size {size}" if usual_size != BOARD_SIZE.default else "")
         way_out = f"run '{command}' first, or name a network"
+        way_out += " (for a level as opponent, by --opponent-checkpoint)" if is_standard else ""
         raise ReversiError(f"there is no {default_checkpoint(usual_size)} yet; {way_out}")
 
     if not isinstance(trained := found[0], TrainedNetwork):
@@ -3382,11 +3398,12 @@ def warm_start(
 ) -> TrainedNetwork:
     """A new network, for any board size, that takes over what fits from `source`."""
     theirs = settings_by_name(source.settings)
-    inherited = {key: theirs[key] for key in ("network", "width", "depth", "shaping")}
+    inherited = {key: theirs[key] for key in ("network", "width", "depth")}
     for key, value in inherited.items():
-        if given.get(key, value) != value and key != "shaping":
+        if given.get(key, value) != value:
             flag = flag_name(key)
             raise ReversiError(f"{name} has {flag} {value}, but this run has {flag} {given[key]}")
+    inherited["shaping"] = theirs["shaping"] if module is None else 0
     settings = fresh_settings({**inherited, **given, "warm_start": source.size})
     if all(getattr(settings, key) == theirs[key] for key in ("board_size", "algo", "shaping")):
         settings = replace(  # nothing is to be learned anew, so the source is trained on
@@ -3549,10 +3566,13 @@ SAVE_SECONDS = 30
 ADOPTED = "old"  # begins the identity of a run that was stored without one
 
 
+def link_target(path: Path) -> Path:
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
 def companion(checkpoint: Path, suffix: str) -> Path:
     """run.pt has run.jsonl, and run.v2 has run.v2.jsonl. A link has those of its target."""
-    real = os.path.realpath(checkpoint) if checkpoint.is_symlink() else str(checkpoint)
-    return Path(real.removesuffix(".pt") + suffix)
+    return Path(str(link_target(checkpoint)).removesuffix(".pt") + suffix)
 
 
 def wrote(run: str | None, signed: str | None) -> bool:
@@ -3656,7 +3676,7 @@ class RunFiles:
             raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
         require_writable(checkpoint)
         twin = companion(checkpoint, "" if name.endswith(".pt") else ".pt")
-        if zipfile.is_zipfile(twin):
+        if zipfile.is_zipfile(twin) and not twin.is_symlink():
             clash = f"{checkpoint} and {twin} would share their metrics and snapshots"
             raise ReversiError(f"{clash}; rename one, or name another --checkpoint")
 
@@ -3717,10 +3737,9 @@ class RunFiles:
             self._keep_as = self.previous
 
     def _replace_earlier_run(self, run: Run) -> None:
-        suffix = old_suffix(self.checkpoint, self.metrics.path, self.snapshots, self.previous)
-        if self.checkpoint.exists():
-            self._keep_as = Path(f"{self.checkpoint}{suffix}")
-        kept = self._keep_as
+        checkpoint = link_target(self.checkpoint)
+        suffix = old_suffix(checkpoint, self.metrics.path, self.snapshots, self.previous)
+        kept = self._keep_as = Path(f"{checkpoint}{suffix}") if checkpoint.exists() else None
         self.save(run)  # first, so that a save that fails leaves the earlier run whole
         if kept:
             notice(f"The earlier {self.checkpoint} is kept as {kept}.")
@@ -3823,6 +3842,8 @@ class Ranks:
         self._helpers: list[Any] = []
         self._held = contextlib.ExitStack()
         self._launcher = os.getppid()
+        self.is_asked_to_stop = False  # by rank 0, if this is its helper
+        self.while_waiting: Callable[[], object] = lambda: None
 
     @property
     def count(self) -> int:
@@ -3855,22 +3876,23 @@ class Ranks:
         """Start helpers, with this process as rank 0. If that fails, it goes on alone."""
         try:
             folder = self._held.enter_context(tempfile.TemporaryDirectory())
-            for rank in range(1, count):
-                helper = piped_process([sys.executable, "-Wignore", __file__, HELPER])
-                self._helpers.append(helper)
-                job = folder, rank, count, device, module
-                Path(folder, str(rank)).write_bytes(pickle.dumps(job))
-                helper.stdin.write(pickle.dumps((sys.path, Path(folder, str(rank)))))
+            self._log, command = Path(folder, "log"), [sys.executable, "-Wignore", __file__, HELPER]
+            with self._log.open("ab") as log:
+                self._helpers.extend(piped_process(command, log) for _ in range(1, count))
 
-            if not all(b"ready\n" in helper.stderr for helper in self._helpers):
+            for rank, helper in enumerate(self._helpers, 1):
+                pickle.dump(sys.path, helper.stdin)  # first, since the module's class is on it
+                pickle.dump((folder, rank, count, device, module), helper.stdin)
+            if not all(helper.stdout.read(1) for helper in self._helpers):  # each when it is ready
                 raise RunError("one of them ended")
             for helper in self._helpers:
                 helper.stdin.write(b"go\n")
             self.join_here(folder, 0, count)
             self.share(run, device)
         except Exception as error:
+            cause = printable(self._end_helpers() or str(error), 120)
             self.close()
-            notice(f"Cannot start {count} ranks ({printable(str(error), 120)}); going on with one.")
+            notice(f"Cannot start {count} ranks ({cause}); going on with one.")
 
     @contextlib.contextmanager
     def _talking(self) -> Iterator[None]:
@@ -3880,9 +3902,24 @@ class Ranks:
             problem = f"rank {self.rank} lost the others; the last save stands"
             raise RunError(f"{problem}: {self._end_helpers() or str(error)[:120]}") from None
 
-    def orphaned(self) -> bool:
+    @contextlib.contextmanager
+    def told_of_failure(self) -> Iterator[None]:
+        """Until rank 0 has a run to `share`, the others would wait for it for ever."""
+        try:
+            yield
+        except Exception:
+            self.summed(torch.tensor(0))
+            raise
+
+    def ask_helpers_to_stop(self) -> None:
+        for helper in self._helpers:
+            with contextlib.suppress(OSError):  # a dead one shows in the next sum
+                helper.stdin.write(b"\n")
+
+    def must_stop(self) -> bool:
         """A killed torchrun leaves its ranks running."""
-        return "TORCHELASTIC_RUN_ID" in os.environ and os.getppid() != self._launcher
+        is_orphaned = "TORCHELASTIC_RUN_ID" in os.environ and os.getppid() != self._launcher
+        return is_orphaned or self.is_asked_to_stop
 
     def summed(self, tensor: Tensor) -> Tensor:
         """The sum of all ranks' tensors. It may overwrite `tensor`."""
@@ -3891,14 +3928,20 @@ class Ranks:
             options = dist.AllreduceOptions()
             options.timeout = self.TALKING
             with self._talking():
-                self._group.allreduce([total], options).wait()
+                work, done = self._group.allreduce([total], options), threading.Event()
+                work.get_future().add_done_callback(lambda _: done.set())
+                while not done.wait(0.2):  # torch's own wait is deaf to signals
+                    self.while_waiting()
+                work.wait()
         return total.to(tensor.device)
 
     @torch.no_grad()
     def average(self, network: Network, agreed: Network, weight: float) -> None:
         """Move both networks to the ranks' mean. The ranks' weights add up to their number."""
         dense = [weights for weights in network.parameters() if weights.requires_grad]
-        means = self.summed(nn.utils.parameters_to_vector(dense) * (weight / self.count))
+        means = self.summed(
+            torch.cat([weights.flatten() for weights in dense]) * (weight / self.count)
+        )
         parts = torch.split(means, [weights.numel() for weights in dense])
         for weights, mean in zip(dense, parts, strict=True):
             weights.copy_(mean.view_as(weights))
@@ -3917,7 +3960,8 @@ class Ranks:
     def share(self, run: Run | None, device: str, module: nn.Module | None = None) -> Run:
         """Hand rank 0's run to the others, which need no files."""
         data = np.frombuffer(checkpoint_bytes(stored_run(run)) if run else b"", np.uint8)
-        length = int(self.summed(torch.tensor(len(data))))
+        if not (length := int(self.summed(torch.tensor(len(data))))):
+            raise ReversiError("rank 0 has refused the run")
         ours = torch.tensor(data) if run else torch.zeros(length, dtype=torch.uint8)
         received = io.BytesIO(self.summed(ours).numpy().data)
         run = run or restored_run(checkpoint_from(received, module), device, self.rank)
@@ -3930,8 +3974,8 @@ class Ranks:
         while self._helpers:
             with self._helpers.pop() as helper:
                 helper.kill()
-                said += helper.stderr.read()
-        return next(iter(re.findall("error: (?!rank)(.*)", said.decode(errors="replace"))), "")
+            said = self._log.read_bytes()
+        return next(iter(re.findall("[eE]rror: (?!rank)(.*)", said.decode(errors="replace"))), "")
 
     def close(self) -> None:
         self._end_helpers()
@@ -4721,12 +4765,25 @@ class LevelAgent(BestFirstAgent):
         self.remark = "" if trained.is_shipped else printable(f" on {other}")
         self.name = f"level:{level}{self.remark}"
         self._rng = np.random.default_rng(seed)
+        self._foretold: dict[str, Rng] = {}  # for the board of the latest `search`
+
+    def search(self, board: Board) -> list[SearchRow]:
+        """If `choose` is asked next, it draws the same move."""
+        self._foretold = {repr(board): copy.deepcopy(self._rng)}
+        return super().search(board)
+
+    def choose(self, board: Board) -> str:
+        self._rng = self._foretold.pop(repr(board), self._rng)
+        return super().choose(board)
 
     def judged(self, summary: Summary) -> Summary:
         """The highest value plus Gumbel noise is a draw from the softmax of the values."""
-        is_first_move = summary.parent[summary.parent] < 0
-        noise = self._temperature * self._rng.gumbel(size=len(is_first_move)) * is_first_move
-        return summary._replace(merit=summary.merit + noise, exact=np.zeros_like(summary.exact))
+        noisy = summary.merit + self._temperature * self._rng.gumbel(size=len(summary.merit))
+        highest = np.full(len(noisy) + 1, -np.inf)  # among each node's children
+        np.maximum.at(highest, summary.parent, noisy)
+        is_drawn = (noisy == highest[summary.parent]) & (summary.parent[summary.parent] < 0)
+        merit = np.where(is_drawn, np.inf, summary.merit)
+        return summary._replace(merit=merit, exact=np.zeros_like(summary.exact))
 
 
 class PlayingMcts(Mcts):
@@ -5094,9 +5151,14 @@ def agent_kind(spec: str) -> str:
     return kind if is_word else ""
 
 
-def build_agent(spec: str, options: AgentOptions) -> Agent:
-    if not (kind := agent_kind(spec)):
+def agent_word(spec: str) -> str:
+    if not agent_kind(spec):
         raise ReversiError(f"{quoted(spec)} is not an agent; choose from {AGENT_WORDS}")
+    return spec
+
+
+def build_agent(spec: str, options: AgentOptions) -> Agent:
+    kind = agent_kind(agent_word(spec))
     agent = AGENTS[kind][1](kind, spec.partition(":")[2], options)
     agent.threads = options.threads
     return agent
@@ -5733,6 +5795,7 @@ class Trainer:
             with self._saving_if_cut_off():
                 self._begin()
             self._stopwatch = Stopwatch(progress.seconds)
+            self._ranks.while_waiting = self.must_hurry
             training_loop(self.run, self)
             with self._saving_if_cut_off():
                 self._finish()
@@ -5750,12 +5813,19 @@ class Trainer:
         wanted = min(left, budget / max(Examiner.MATCHES, progress.snapshots)) / self._ranks.count
         is_long = self._stopwatch.seconds() - self._round_began > self.LONGEST_ROLLOUT
         is_late = is_long and progress.budget_minutes is not None
-        with self._saving_if_cut_off():  # as by a closed terminal
-            self._show_progress()
-        return games_ended >= wanted or is_late or self.is_stopping()
+        return self.must_hurry() or games_ended >= wanted or is_late
 
     def is_stopping(self) -> bool:
-        return self._stop.is_set() or self._ranks.orphaned()
+        if self._stop.is_set():
+            self._ranks.ask_helpers_to_stop()
+        return self._stop.is_set() or self._ranks.must_stop()
+
+    def must_hurry(self) -> bool:
+        progress = self.run.progress
+        with self._saving_if_cut_off():  # as by a closed terminal
+            self._show_progress()
+        deadline = progress.first_second + 60 * (progress.budget_minutes or math.inf)
+        return self.is_stopping() or self._stopwatch.seconds() > deadline
 
     def end_round(self) -> None:
         """All ranks go by rank 0's clock, and stop if any of them is asked to."""
@@ -5980,7 +6050,7 @@ def train_run(
             return follow(ranks, device, module)
 
         files = None
-        with unchanged_on_failure(module):
+        with unchanged_on_failure(module), ranks.told_of_failure():
             if has_file:
                 files = RunFiles(checked_path("checkpoint", checkpoint))
                 stack.callback(files.close)
@@ -6008,7 +6078,8 @@ def train_run(
 def rank_count(run: Run, asked: int | None, cores: int, takes_all_cores: bool) -> int:
     is_worth_it = (run.progress.budget_minutes or 0) >= 1 and run.network.device.type == "cpu"
     count = asked or (min(cores, MOST_RANKS) if takes_all_cores and is_worth_it else 1)
-    fitting = int(min(count, max(1, free_memory() / RANK_BYTES)))
+    replay = 4 * run.network.rules.squares * run.settings.options.get("replay_size", 0)  # bytes
+    fitting = int(min(count, max(1, free_memory() / (RANK_BYTES + 2 * replay))))
     if fitting < count:
         notice(f"There is memory for only {counted(fitting, 'rank')}, not for {count}.")
     return fitting
@@ -6023,19 +6094,22 @@ def follow(ranks: Ranks, device: str, module: nn.Module | None) -> TrainedNetwor
 
 def help_to_train() -> None:
     """The life of a process that `Ranks.launch` has started. It ends with its standard input."""
-    sys.path[:], job = pickle.load(sys.stdin.buffer)
-    folder, rank, count, device, module = pickle.loads(job.read_bytes())
-    print("ready", file=sys.stderr, flush=True)
-    sys.stdin.readline()
+    to_rank_0 = os.dup(1)
+    os.dup2(2, 1)  # a module's prints go to the log, since nobody would empty the pipe
+    sys.path[:] = pickle.load(sys.stdin.buffer)
+    folder, rank, count, device, module = pickle.load(sys.stdin.buffer)
+    os.write(to_rank_0, b"\n")
+    sys.stdin.readline()  # all are ready
+    ranks = Ranks()
 
-    def end_with_rank_0() -> None:
-        sys.stdin.read()
+    def heed_rank_0() -> None:
+        for _ in sys.stdin:
+            ranks.is_asked_to_stop = True
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
-    threading.Thread(target=end_with_rank_0, daemon=True).start()
-    with training_conditions(), contextlib.redirect_stdout(None):  # nobody reads a module's prints
-        ranks = Ranks()
+    threading.Thread(target=heed_rank_0, daemon=True).start()
+    with training_conditions():
         ranks.join_here(folder, rank, count)
         follow(ranks, device, module)
 
@@ -6045,6 +6119,8 @@ def require_trainable(module: nn.Module, flags: Mapping[str, Any]) -> None:
         raise ReversiError("a module takes no shaping, since alone it would lack the potential")
     if not any(weights.requires_grad for weights in module.parameters()):
         raise ReversiError("the module needs a parameter that is not frozen")
+    if any(weights.is_inference() for weights in module.parameters()):
+        raise ReversiError("the module was built in inference mode, and so cannot learn")
     if not all(isinstance(value, Tensor) for value in module.state_dict().values()):
         raise ReversiError("a checkpoint holds only tensors, so the module may have no extra state")
 
@@ -6270,13 +6346,13 @@ FIRST_PASS = (
 )
 TYPED_LINE = re.compile(
     rf"(?P<label>.*?)(?:(?<![\w*.-])(?P<cells>{CELLS})(?P<scores>{SCORES})|{FIRST_SQUARE}"
-    rf"|{FIRST_PASS})(?P<moves>{MOVES})(?P<remark>(?:[^#%]|#\d)*+)"
+    rf"|{FIRST_PASS})(?P<moves>{MOVES})(?P<remark>(?:[^#%]|#\d|(?<=\d)%)*+)"
 )
 
 BOARD_IN_ROWS = rf"{HAS_DISCS}(?:[ \t]*+(?:[-.xo*bw][ \t]*+){{4,16}}\n){{3,}}+(?:.+\n?)*+"
 LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")  # rows come with their whole paragraph
 NO_COMMENT = "^(?![#%] )"  # at the start of a line
-COMMENT = re.compile(r"^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\w++\s*:).*")
+COMMENT = re.compile(r"^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\d|\w++\s*:).*")
 
 MISSPELT = rf"{COLUMN}\W?\d{{1,2}}+|\d{COLUMN}(?!{LETTER})"  # c-4, 4c, or a Cyrillic c
 MISSPELT_FIRST = re.compile(
@@ -6376,8 +6452,8 @@ def has_next_number(line: str, board: Board) -> bool:
     return bool(number and int(number[1]) in (board.move_number(), (board.move_number() + 1) / 2))
 
 
-def play_lines(text: str, size: int, reach: float, games: list[Board]) -> None:
-    """Add the games. One goes on in a line that has its next number, or is within `reach` lines.
+def play_lines(text: str, size: int, reach: float, by_number: bool, games: list[Board]) -> None:
+    """Add the games. One goes on in a line within `reach`, or `by_number` in that of its next move.
 
     A name, a board, a title or a result always ends it.
     """
@@ -6394,7 +6470,8 @@ def play_lines(text: str, size: int, reach: float, games: list[Board]) -> None:
             continue
 
         is_named = parts["cells"] or re.search(r"[^\W\d_]", parts["label"])
-        goes_on = is_open and not is_named and (is_near or has_next_number(line, games[-1]))
+        is_next = is_open and by_number and has_next_number(line, games[-1])
+        goes_on = is_open and not is_named and (is_near or is_next)
         with errors_at(f"line {number}, game {len(games) + (not goes_on)}, "):
             if not goes_on:
                 games.append(Board.from_string(parts["cells"]) if parts["cells"] else Board(size))
@@ -6405,10 +6482,10 @@ def typed_games(text: str, size: int) -> list[Board]:
     """The first layout in which all is legal: a game to a line, to a paragraph, or to a title."""
     require_few_games(re.finditer(rf"(?im){NO_COMMENT}.*?(?:[a-pａ-ｐ]\d|[-.xo*bw]{{16}})", text))
     failures = []
-    for reach in 0, 1, math.inf:
+    for reach, by_number in (0, True), (0, False), (1, True), (math.inf, True):
         games: list[Board] = []
         try:
-            play_lines(text, size, reach, games)
+            play_lines(text, size, reach, by_number, games)
             return games
         except ReversiError as error:
             failures.append((sum(len(game.plies) for game in games), error))
@@ -6460,7 +6537,8 @@ def csv_games(text: str, header: Found, size: int) -> Iterator[Board]:
     usual_limit = csv.field_size_limit(MAX_FILE_BYTES)
     try:
         names, count = list(map(plain, next(rows))), 0
-        column = next(at for at, name in enumerate(names) if re.fullmatch(CSV_MOVES, name))
+        by_doubt = sorted(names, key=lambda name: name == "moves")  # which may be their number
+        column = names.index(next(name for name in by_doubt if re.fullmatch(CSV_MOVES, name)))
         for row in (row for row in rows if row and not row[0].startswith(("# ", "% "))):
             with errors_at(f"line {above + rows.line_num}, game {count + 1}, "):
                 if board := csv_game(row, names, column, size):
@@ -6563,9 +6641,9 @@ def pgn_games(text: str, size: int) -> Iterator[Board]:
             opened_at.append(line)
         elif token["bracket"]:
             del opened_at[-1:]
+        elif token[0][0] == "{" or (token[0][0] == "[" and not opened_at):
+            raise ReversiError(f"line {line}: {quoted(token[0])} is not closed as PGN asks")
         elif (words := plain(token["text"] or "")) and not opened_at:
-            if words[0] in "[{":
-                raise ReversiError(f"line {line}: {quoted(token[0])} is not closed as PGN asks")
             if tags and re.search(rf"{ANY_SQUARE.pattern}|^\d+\.|^(?:{ANY_PASS}|{RESULT})$", words):
                 moves.append((line, words))
             else:
@@ -6867,10 +6945,10 @@ class Explanation(NamedTuple):
         if not isinstance(agent, NetworkAgent):
             return cls(board, f"{title}, and has no search to show.", [], "")
         rows = agent.rows_for(board, opinion)
-        is_plain = rows[0].visits > max((row.visits for row in rows[1:]), default=-1)
+        lead = rows[0].visits - max((row.visits for row in rows[1:]), default=-1)
+        verdict = "is not the most visited, but" if lead < 0 else "was played because"
         why = opinion.reason or "the policy alone takes the highest prior"
-        reason = "" if is_plain else f"{rows[0].move} is not the most visited, but {why}."
-        return cls(board, f"{title}:", rows, reason)
+        return cls(board, f"{title}:", rows, "" if lead > 0 else f"{rows[0].move} {verdict} {why}.")
 
 
 class Study:
@@ -6885,14 +6963,14 @@ class Study:
         self.game = [*record.turns(), record.copy()]
         if record.resigned:
             self.game.insert(-1, list(record.history())[-1])
-        else:
-            self.game[-1].pass_if_forced()
+        self.game[-2 if record.resigned else -1].pass_if_forced()
         self.line = self.game  # the one that is shown
         self.place = before_move(record, move).move_number() - 1 if move else len(self.game) - 1
         self.fork: int | None = None  # the place where the variation leaves the game
         self.is_closed = bool(move) or has_ended(record)  # no move changes the game any more
         self.review: Review | None = None
         self._is_taken_back = False
+        self._variations: list[Board] = []  # that were left, each at its end
         self._kept = [self.game[-1]]  # games that stand in a file
         self._files: dict[Path, Board] = {}  # what it has saved
         self._explanations: dict[str, Explanation | None] = {}  # by the moves that they led to
@@ -6917,6 +6995,7 @@ class Study:
 
     def back(self) -> None:
         if self.fork is not None:
+            self._variations += self.line[self.fork + 1 :][-1:]
             self.line, self.place, self.fork = self.game, self.fork, None
             self._is_taken_back = False
 
@@ -6925,6 +7004,7 @@ class Study:
     ) -> str:
         """Play a square, or resign with None, and say so. `players` are Black and White."""
         board = self.board.copy()
+        board.imposed = self.record.imposed if self.place >= self.record.imposed else 0
         if square is None:
             board.resigned = board.turn
             news = f"{result_text(board)}."
@@ -6943,10 +7023,10 @@ class Study:
 
     def undo(self, colors: Sequence[str]) -> None:
         """To before the latest move of one of `colors`. In an open game, another replaces it."""
-        moves = range(self.place - bool(self.board.resigned))
-        if not (earlier := [place for place in moves if self.line[place].turn in colors]):
+        if not (earlier := [at for at in range(self.place) if self.line[at].turn in colors]):
             raise ReversiError("there is no move of yours to take back")
-        self.place, self._is_taken_back = earlier[-1], True
+        steps = 2 if self.board.resigned in colors else 1  # a resignation is no move
+        self.place, self._is_taken_back = earlier[-steps:][0], True
 
     def redo(self, colors: Sequence[str]) -> None:
         if not (later := range(self.place + 1, len(self.line))):
@@ -6978,8 +7058,8 @@ class Study:
 
     def print_transcripts(self) -> None:
         """On leaving. Each reads back as the same game."""
-        if self.fork is not None:
-            print(f"Variation: {typed_text(self.line[-1])}")
+        for variation in self._variations + ([] if self.fork is None else self.line[-1:]):
+            print(f"Variation: {typed_text(variation)}")
         print(f"Transcript: {typed_text(self.game[-1])}", flush=True)
 
 
@@ -6994,7 +7074,7 @@ class GtpClock:
     RESERVE = 0.05  # seconds for each move, to reply and for a search's last step
 
     def __init__(self, main: float = math.inf, period: float = 0, stones: float = 0) -> None:
-        self.seconds = math.inf if period and not stones else main  # GTP's way to say "no limit"
+        self.seconds = main if stones or (main and not period) else math.inf  # else "no limit"
         self.stones = 0.0  # to play in those seconds; 0 in the main time
         self._overtime = period / stones if stones else 0  # for each move
 
@@ -7659,8 +7739,10 @@ class WindowGame:
         self.before = study.board  # what the animation starts from
         self.news = self.estimate = ""
 
+        # --checkpoint is for the levels only if it came with one, or if no network is shipped.
+        is_for_levels = isinstance(agent, LevelAgent) or not candidates("shipped", options.size)
         self._options = options
-        self._level_options = options
+        self._level_options = options if is_for_levels else options.for_opponent("level:1")
         self._asks_color = human is None
         self._moved_at = -math.inf
         self._told_of = study.board  # to which the news and the animation belong
@@ -7808,11 +7890,7 @@ class WindowGame:
         study.review = Review(study.game[-1], default_reviewer(self._options))
 
     def _seat(self, level: int) -> None:
-        """--checkpoint is for a level only if it came with one, or if no network is shipped."""
-        spec, options = f"level:{level}", self._options
-        if not isinstance(self.agent, LevelAgent) and shipped_checkpoint(options.size).exists():
-            self._level_options = options.for_opponent(spec)
-        self.agent, self._answer = build_agent(spec, self._level_options), None
+        self.agent, self._answer = build_agent(f"level:{level}", self._level_options), None
 
     def _think(self, board: Board) -> None:
         opinion = Opinion(PASS)  # which stands for a resignation, since the agent has a move
@@ -8620,7 +8698,7 @@ INPUT_FLAGS = (
 
 def agent_flags(default: str | None, **others: Option) -> list[Flag]:
     options = itertools.starmap(number_flag, (AGENT_OPTIONS | others).items())
-    return [word_flag("--agent", AGENT_WORDS, default), *options, *NETWORK_FLAGS]
+    return [word_flag("--agent", AGENT_WORDS, default, type=agent_word), *options, *NETWORK_FLAGS]
 
 
 def agent_options(args: Arguments, size: int | None = None) -> AgentOptions:
@@ -9176,12 +9254,12 @@ def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
     with contextlib.closing(RunFiles(path)) as files:
         run = files.open_run(given, args.device)
         files.begin(run, is_bot=True)
-        learner = GameLearner(run, files, args.color)
+        learner, age = GameLearner(run, files, args.color), run.progress.episodes
         try:
             notice(f"Learning in {path}, which has seen {counted(run.progress.episodes, 'game')}.")
             yield learner
         finally:
-            if learner.is_whole:
+            if learner.is_whole and run.progress.episodes > age:
                 with stop_requests():
                     files.save(run)
                 with contextlib.suppress(OSError):  # a closed terminal may be the cause

@@ -9,6 +9,7 @@ from support import (
     TINY_FLAGS,
     before_calls,
     episodes_of,
+    files_here,
     metrics_of,
     same_weights,
     train_until,
@@ -178,3 +179,11 @@ def test_an_interrupted_warm_start_plays_near_its_source(tiny):
     saved, before = rl.load_checkpoint("run.pt"), source.network.state_dict()
     moved = distance(saved.training["weights"], before)
     assert 0 < distance(saved.network.state_dict(), before) < moved / 10
+
+
+def test_a_bot_that_learns_nothing_changes_nothing(cli, learning_bot):
+    for _ in range(2):
+        cli(f"{TRAIN} --episodes 20")
+    before = files_here()
+    cli.error(f"{learning_bot} --checkpoint run.pt --agent mcts:0")
+    assert files_here() == before

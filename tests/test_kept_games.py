@@ -132,7 +132,7 @@ class Visitor:
 
     def __init__(self, terminal, seed, capsys):
         self.terminal, self.chance, self.capsys = terminal, random.Random(seed), capsys
-        self.saved = []
+        self.saved, self.left = [], []
 
     def lines(self, count):
         for _ in range(count):
@@ -150,9 +150,12 @@ class Visitor:
             yield (line := self.chance.choice(choices[kind]))
 
             out = self.capsys.readouterr().out
+            if line in ("back", "new") and is_variation:
+                self.left.append(moves_of(shown))
             if line == "new":
                 assert read_back(out, "Transcript") == [moves_of(game)]
-                assert read_back(out, "Variation") == [moves_of(shown)] * is_variation
+                assert read_back(out, "Variation") == self.left
+                self.left = []
             elif rl.has_ended(game) or is_variation or kind == "save":
                 assert study.game[-1] is game
             elif not may_replace and line not in ("", "resign"):

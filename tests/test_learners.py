@@ -307,7 +307,7 @@ def test_alphazero_gives_a_quarter_of_the_roots_priors_to_noise(monkeypatch):
     def note_priors(search, counts):
         priors.extend(search.nodes.prior[search.children_of(search.roots)[0]])
 
-    monkeypatch.setattr(rl.Mcts, "simulate", note_priors)
+    before_calls(monkeypatch, rl.Mcts, "simulate", note_priors)
     learner.score(learner.network, START[np.zeros(1000, int)], learner.rng)
     noise = (np.array(priors) - 0.75 * np.array(CHANCES)) / 0.25
     assert noise.sum(1) == pytest.approx(1, abs=1e-5)

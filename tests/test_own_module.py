@@ -5,6 +5,7 @@ import dataclasses
 import json
 import math
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -450,3 +451,34 @@ def test_ranks_train_a_module_to_the_same_weights():
     ours, theirs = (torch.load(rank, weights_only=True) for rank in "01")
     assert all(torch.equal(ours[name], theirs[name]) for name in ours)
     assert load_network("mine.pt", network=Mine()).episodes >= 100
+
+
+class Awkward(nn.Module):
+    """It prints more than a pipe holds, and its weights are not laid out row by row."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(3, 2, 3, padding=1).to(memory_format=torch.channels_last)
+
+    def forward(self, planes):
+        for stream in sys.stdout, sys.stderr:
+            print("." * 10_000, file=stream, flush=True)
+        logits, values = self.conv(planes).flatten(2).unbind(1)
+        return logits, (values @ torch.ones(16) / 16).tanh()
+
+
+@pytest.mark.slow
+def test_helpers_train_an_awkward_module():
+    lines = []
+    train(Awkward(), ranks=2, threads=2, on_metrics=lines.append)
+    assert lines[-1]["ranks"] == 2
+
+
+def test_a_module_keeps_the_callers_float64():
+    with rl.default_dtype(torch.float64):
+        assert train(Awkward()).episodes >= 20
+
+
+def test_a_module_from_inference_mode_is_refused():
+    with torch.inference_mode(), pytest.raises(ReversiError, match="inference mode"):
+        train(Plain())

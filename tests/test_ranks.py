@@ -247,7 +247,7 @@ def helpers(monkeypatch, tmp_path_factory):
     """The processes that a run in this one starts. Nothing of them may be left at the end."""
     started, start, scratch = [], rl.piped_process, tmp_path_factory.mktemp("scratch")
     monkeypatch.setattr(
-        rl, "piped_process", lambda line: started.append(start(line)) or started[-1]
+        rl, "piped_process", lambda *args: started.append(start(*args)) or started[-1]
     )
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.setattr(rl, "RANK_BYTES", 1)
@@ -329,7 +329,7 @@ def test_ranks_that_cannot_start_leave_the_run_to_one_process(
 ):
     helper = Path("helper").absolute()
     if fault != "no program":
-        helper.write_text("#!/bin/sh\n" + "echo ready >&2; exec cat\n" * (fault == "no gloo"))
+        helper.write_text("#!/bin/sh\n" + "echo; exec cat >&2\n" * (fault == "no gloo"))
         helper.chmod(0o700)
     if fault == "no folder":
         monkeypatch.setattr(tempfile, "tempdir", "missing")
@@ -344,7 +344,7 @@ def test_ranks_that_cannot_start_leave_the_run_to_one_process(
 
 @pytest.mark.slow
 def test_ctrl_c_while_ranks_start_ends_them(monkeypatch, helpers):
-    before_calls(monkeypatch, rl, "piped_process", lambda _: signal.raise_signal(signal.SIGINT), 2)
+    before_calls(monkeypatch, rl, "piped_process", lambda *_: signal.raise_signal(signal.SIGINT), 2)
     with pytest.raises(KeyboardInterrupt):
         rl.train(**TINY_FLAGS, ranks=3)
     assert len(helpers) == 1
@@ -358,8 +358,8 @@ def on_a_terminal():
         "rl.RANK_BYTES = 1; rl.SAVE_SECONDS = 1000; "
         "save, start = rl.RunFiles.save, rl.piped_process; "
         "rl.RunFiles.save = lambda *args: (print(file=open('saves', 'a')), save(*args)); "
-        "rl.piped_process = lambda line: "
-        "(helper := start(line), rl.Path('helper').write_text(str(helper.pid)))[0]"
+        "rl.piped_process = lambda *args: "
+        "(helper := start(*args), rl.Path('helper').write_text(str(helper.pid)))[0]"
     )
     os.mkdir("scratch")
     options = dict.fromkeys(("stdin", "stdout", "stderr"), theirs) | {
@@ -402,13 +402,31 @@ def test_killing_the_first_rank_leaves_no_other(cli):
     assert "Finishing an unfinished run" in cli.err
 
 
+@pytest.mark.slow
+def test_a_second_ctrl_c_ends_a_run_whose_helper_has_stalled():
+    with on_a_terminal() as (terminal, process):
+        os.kill(int(Path("helper").read_text()), signal.SIGSTOP)
+        wait_until(lambda: terminal.write(b"\x03") and process.poll() is not None, 30)
+        assert process.returncode == 130
+
+
+@pytest.mark.slow
+def test_a_stop_reaches_a_helper_in_the_middle_of_its_round(cli, monkeypatch, helpers):
+    """Its round alone would outlast the timeout, which is an error."""
+    monkeypatch.setattr(rl.Ranks, "TALKING", rl.timedelta(seconds=10))
+    before_calls(monkeypatch, rl.Run, "play", lambda *_: signal.raise_signal(signal.SIGTERM))
+    slow = "--board-size 8 --width 8 --algo alphazero --train-sims 1600 --eval-games 1"
+    cli.main(f"train {slow} --ranks 2 --episodes 10000", status=130)
+
+
 # Ranks that someone else has started
 
 
 @pytest.mark.slow
-def test_the_callers_process_group_is_used_and_left_open():
+def test_the_callers_process_group_is_used_and_left_open_also_after_a_refusal():
     script = (
-        "rl.dist.init_process_group('gloo'); "
+        "rl.dist.init_process_group('gloo'); import pytest; "
+        "pytest.raises(rl.ReversiError, rl.train, width=0); "
         f"trained = rl.train(**{TINY_FLAGS}, episodes=100, checkpoint='run.pt'); "
         "rl.Path(rl.os.environ['RANK']).write_bytes(rl.checkpoint_bytes(trained)); "
         "rl.dist.all_reduce(total := rl.torch.ones(1)); "

@@ -88,3 +88,14 @@ def test_a_board_with_no_square_to_play_has_no_rows_and_a_wrong_one_is_refused(s
 def test_other_agents_have_no_search_to_show(spec):
     with pytest.raises(ReversiError, match=f"{spec}.* has no search"):
         load_agent(spec).search(Board())
+
+
+def test_a_level_plays_the_move_that_its_search_has_just_shown():
+    agent, board = rl.load_agent("level:1", seed=0), rl.Board.from_transcript("f5d6")
+    firsts = set()
+    for _ in range(12):
+        first, *others = agent.search(board)
+        assert agent.choose(board) == first.move
+        assert others == sorted(others, key=lambda row: -row.value)
+        firsts.add(first.move)
+    assert len(firsts) > 2

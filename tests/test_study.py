@@ -74,3 +74,26 @@ def test_a_resignation_is_a_step_of_its_own_and_closes_the_game():
         one.go_to(2)
         play(one, "c3")
         assert (one.fork, one.board.resigned, one.game[-1].resigned) == (2, "", "black")
+
+
+def test_a_variation_that_was_left_is_still_printed(cli):
+    out = cli("play --start f5d6c3d3 --move 3 --agent greedy", "c5\nback\nquit\n")
+    assert out.splitlines()[-2].startswith("Variation: f5d6c5")
+
+
+def test_a_resignation_before_any_move_can_be_taken_back(cli):
+    assert "Variation: f5" in cli("play --human-first --agent greedy", "resign\nundo\nf5\n")
+
+
+def test_a_resignation_after_an_unwritten_pass_leaves_a_move_to_play():
+    (game,) = rl.parse_games(b"d3c3b3b2f5a3a1c1 (White resigned)", "game", 8)
+    assert all(board.moves for board in rl.Study(game).game[:-1])
+
+
+@pytest.mark.parametrize(("move", "imposed"), [(9, 8), (8, 0)])
+def test_a_game_stays_xot_as_long_as_its_opening_does(move, imposed):
+    game = rl.Board.from_transcript("f5f6e6d6c6e3f3f4g5b7")
+    game.imposed = 8
+    study = rl.Study(game, move)
+    study.play(rl.squares_of(study.board.moves)[0], ("Ann", "Bob"))
+    assert study.board.imposed == imposed

@@ -185,7 +185,7 @@ def test_solve_takes_a_move_of_a_game(cli):
 def test_the_way_back_also_leads_past_a_move_of_the_agents(cli):
     out = cli(f"play --agent random --start {WIPE_OUT} --move 3 --agent-first", "back\nmoves\n")
     assert "\n1.e6  2.f4  3.e3\n" in out
-    assert out.endswith(f": \nTranscript: {WIPE_OUT}\n")
+    assert out.endswith(f"\nTranscript: {WIPE_OUT}\n")
 
 
 @pytest.mark.parametrize(

@@ -157,3 +157,12 @@ def test_the_examiners_opponent_plays_as_minimax_does():
     one_by_one = rl.load_agent("minimax:3", board_size=6).opinions(boards)
     together = rl.BatchMinimaxAgent(3).opinions(boards)
     assert [opinion.square for opinion in together] == [opinion.square for opinion in one_by_one]
+
+
+def test_a_search_of_self_play_ends_when_the_time_is_up(cli, monkeypatch, made_up_time):
+    def spend(*_):
+        made_up_time.now += 1
+
+    before_calls(monkeypatch, rl.Mcts, "simulate", spend)
+    cli(f"{TRAIN} --algo alphazero --train-sims 800 --minutes 0.05 --eval-games 2")
+    assert made_up_time.now == 4
