@@ -1538,7 +1538,7 @@ class Learner(ABC):
     OPTIONS: ClassVar[dict[str, Option]] = {}
     BATCH_SIZE = 1024  # the most games that it plays side by side by default
     STEPS = 16  # moves in each game for each rollout
-    MINIBATCHES = 8  # for each rollout
+    MINIBATCHES = 8  # for each rollout, or more where each would have 2,048 samples
     LOSSES = "value_loss", "policy_loss", "entropy_loss"  # that every line of metrics has
     ON_POLICY = False  # if True, `bot --learn` leaves out the opponent's moves
     COUNTS_MARGIN = True  # see `Network.final_values`
@@ -1596,7 +1596,7 @@ class Learner(ABC):
         else:
             order = self.rng.permutation(count)
 
-        steps = self.MINIBATCHES * max(1, self.REPLAYS)
+        steps = max(self.MINIBATCHES * max(1, self.REPLAYS), len(order) // 2048)
         minibatches = np.array_split(order, np.clip(len(order) // 64, 1, steps))
         means: dict[str, float] = {}
         for rows in minibatches:
@@ -1937,7 +1937,7 @@ def seeded_torch(seed: Any, device: torch.device) -> Iterator[None]:
 class Run:
     """All that a run needs to go on exactly where it stopped."""
 
-    SMALLEST_BATCH = 256  # below this, the fixed cost of each call takes most of the time
+    SMALLEST_BATCH = 384  # below this, the fixed cost of each call takes most of the time
 
     def __init__(self, settings: Settings, network: Network, progress: Progress, rank: int) -> None:
         self.settings = settings
@@ -1953,10 +1953,10 @@ class Run:
         """Each round has a seed of its own, so a checkpoint needs no random state."""
         return np.random.default_rng([self.settings.seed, self.rank, self.progress.rounds])
 
-    def batch_size(self) -> float:
+    def batch_size(self, ranks: int = 1) -> float:
         """A young network changes fast, and gains more from fresh games than from many."""
-        games_seen = self.settings.warm_games + self.progress.episodes
-        return min(max(4 * math.sqrt(games_seen), self.SMALLEST_BATCH), self.settings.batch_size)
+        games_seen = (self.settings.warm_games + self.progress.episodes) / ranks
+        return min(max(7 * math.sqrt(games_seen), self.SMALLEST_BATCH), self.settings.batch_size)
 
     def learning_rate(self) -> float:
         factor = self.progress.rate_factor(self.settings.warm_games, self.settings.warm_seconds)
@@ -1997,8 +1997,8 @@ class Run:
 class Supervisor(Protocol):
     """What the loop needs from outside: the clock, other processes, files and the screen."""
 
-    def share_of(self, batch_size: float) -> int:
-        """How many games this process is to play side by side."""
+    def begin_round(self) -> int:
+        """Returns how many games this process is to play side by side."""
 
     def is_enough(self, games_ended: int) -> bool:
         """Whether a rollout should end early, for the budget or for Ctrl-C."""
@@ -2016,7 +2016,7 @@ def training_loop(run: Run, supervisor: Supervisor) -> None:
     """The loop behind `train()`: play a few moves in many games, and learn from them at once."""
     run.learner.must_hurry = supervisor.must_hurry
     while run.progress.fraction() < 1:
-        rollout = run.play(supervisor.share_of(run.batch_size()), supervisor.is_enough)
+        rollout = run.play(supervisor.begin_round(), supervisor.is_enough)
         if not supervisor.is_stopping():  # else this round is played again when the run goes on
             run.learn(rollout)
         supervisor.end_round()
@@ -3937,14 +3937,17 @@ class Ranks:
 
     @torch.no_grad()
     def average(self, network: Network, agreed: Network, weight: float) -> None:
-        """Move both networks to the ranks' mean. The ranks' weights add up to their number."""
-        dense = [weights for weights in network.parameters() if weights.requires_grad]
-        means = self.summed(
-            torch.cat([weights.flatten() for weights in dense]) * (weight / self.count)
+        """Move both networks on by the ranks' mean step. The weights add up to `count`."""
+        dense, earlier_dense = (
+            [weights for weights in each.parameters() if weights.requires_grad]
+            for each in (network, agreed)
         )
+        flat = torch.cat([weights.flatten() for weights in dense])
+        means = self.summed(flat * (weight / self.count))
         parts = torch.split(means, [weights.numel() for weights in dense])
-        for weights, mean in zip(dense, parts, strict=True):
-            weights.copy_(mean.view_as(weights))
+        stride = 2 - 1 / self.count  # a mean is less noisy than one rank's step, so it goes further
+        for weights, before, mean in zip(dense, earlier_dense, parts, strict=True):
+            weights.copy_(before.lerp_(mean.view_as(weights), stride))
 
         # Only table rows that changed are sent, each averaged over the ranks that changed it.
         for ours, earlier in zip(tables_of(network), tables_of(agreed), strict=True):
@@ -5800,10 +5803,10 @@ class Trainer:
             with self._saving_if_cut_off():
                 self._finish()
 
-    def share_of(self, batch_size: float) -> int:
+    def begin_round(self) -> int:
         self._round_began = self._stopwatch.seconds()
-        pace = float(self._paces[self._ranks.rank])
-        return math.ceil(batch_size * pace / math.sqrt(self._ranks.count))
+        share = float(self._paces[self._ranks.rank] / self._paces.max())
+        return math.ceil(share * self.run.batch_size(self._ranks.count))
 
     def is_enough(self, games_ended: int) -> bool:
         """A round must not run past the budget, nor past an evaluation or a snapshot."""

@@ -178,8 +178,9 @@ def train_together(count, budget, **settings):
     return on_ranks(count, work)
 
 
-def test_the_mean_is_weighted_and_a_table_row_is_the_mean_of_those_who_changed_it():
+def test_dense_weights_step_past_the_weighted_mean_and_a_row_takes_that_of_its_changers():
     agreed = network_with(board_size=4)
+    agreed.gate.bias.data.fill_(1)
 
     def work(ranks):
         network, earlier = copy.deepcopy(agreed), copy.deepcopy(agreed)
@@ -188,9 +189,10 @@ def test_the_mean_is_weighted_and_a_table_row_is_the_mean_of_those_who_changed_i
         network.board_table.weight[1 + ranks.rank] = 7
         ranks.average(network, earlier, [1.5, 0.5][ranks.rank])
         assert torch.equal(network.board_table.weight, earlier.board_table.weight)
+        assert torch.equal(network.gate.bias, earlier.gate.bias)
         return network.gate.bias.unique().tolist(), network.board_table.weight[:4, -1].tolist()
 
-    assert on_ranks(2, work) == [([2], [3, 7, 7, 0])] * 2
+    assert on_ranks(2, work) == [([2.5], [3, 7, 7, 0])] * 2
 
 
 @pytest.mark.slow

@@ -84,11 +84,12 @@ def test_the_seed_decides_the_weights_on_one_core_or_two(cli):
 
 def test_the_batch_starts_small_and_grows_to_the_batch_size():
     run, sizes = new_run(batch_size=2048), []
-    for run.progress.episodes in (0, 10**3, 10**4, 10**5, 10**7):
+    for run.progress.episodes in (0, 10**3, 10**4, 50_000, 10**7):
         sizes.append(run.batch_size())
     assert sizes == sorted(sizes)
     assert run.SMALLEST_BATCH == sizes[0] < sizes[3] < sizes[-1] == 2048
-    assert new_run(batch_size=2048, warm_games=10**5).batch_size() == sizes[3]
+    assert new_run(batch_size=2048, warm_games=50_000).batch_size() == sizes[3]
+    assert new_run(batch_size=2048, warm_games=200_000).batch_size(ranks=4) == sizes[3]
     assert new_run(batch_size=5).batch_size() == 5
 
 

@@ -3,16 +3,18 @@
 import resource
 import sys
 
-from common import command, main, report, rl, timed_match, train, versus
+from common import command, main, report, rl, support, timed_match, versus
 from releases import released_file, released_module
+from turns import train_in_turns
 
 RELEASE = "efe5661"
 THEN = [sys.executable, released_file(RELEASE)]
 
 
 def both_train(name, flags):
-    report(f"{name}, now", train("now", flags))
-    report(f"{name}, then", train("then", flags, program=THEN))
+    train_in_turns({"now": support.SCRIPT, "then": THEN}, flags)
+    now, then = map(support.episodes_of, ("now.pt", "then.pt"))
+    report(name, f"{now:,} games now, {then:,} then")
     report("Now against then", versus("now.pt", "then.pt", "bestfirst:1", 3000))
 
 

@@ -5,7 +5,7 @@ import time
 from common import command, main, ranks, report, rl, support, train, versus
 
 QUIET = "--eval-every 1000000000 --eval-games 1"
-GAMES_EACH = 20_000  # which four ranks play in about 400 rounds
+GAMES_EACH = 35_000  # which four ranks play in about 400 rounds
 AT_HALF_SPEED = """
 def slowed(method):
     def run(*args):
@@ -17,8 +17,8 @@ if rl.os.environ["RANK"] == "1":
     rl.Run.play, rl.Run.learn = slowed(rl.Run.play), slowed(rl.Run.learn)
 """
 IN_LOCK_STEP = """
-rl.Trainer.share_of = lambda self, batch_size, share_of=rl.Trainer.share_of: (
-    self._paces.fill(1) or share_of(self, batch_size)
+rl.Trainer.begin_round = lambda self, begin_round=rl.Trainer.begin_round: (
+    self._paces.fill(1) or begin_round(self)
 )
 """
 
