@@ -816,6 +816,7 @@ class PatternTable(nn.Module):
         self.rate_factor = rate_factor  # multiplies the learning rate
         rows = 1 + max(int(pattern.rows.max()) for pattern in patterns.values())
         self.register_buffer("weight", torch.zeros(rows, width))
+        self.moved = torch.zeros(rows, dtype=torch.bool)  # since the ranks last averaged
         self._lookups: list[tuple[Tensor, Tensor]] = []  # rows read, and the gradient of their sum
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -878,6 +879,7 @@ class RowRmsProp:
             step_sizes = learning_rate * table.rate_factor / typical
             updated = table.weight.index_select(0, rows).addcmul_(gradient, -step_sizes[:, None])
             table.weight.index_copy_(0, rows, updated)
+            table.moved.index_fill_(0, rows.cpu(), True)
 
 
 class Muon:
@@ -1537,8 +1539,9 @@ class Learner(ABC):
     # Each becomes a flag, and is in `self.options`. Rules may share a name, and differ in default.
     OPTIONS: ClassVar[dict[str, Option]] = {}
     BATCH_SIZE = 1024  # the most games that it plays side by side by default
+    LEARNING_RATE = 0.003  # its default peak
     STEPS = 16  # moves in each game for each rollout
-    MINIBATCHES = 8  # for each rollout, or more where each would have 2,048 samples
+    MINIBATCHES = 8, 8  # the fewest and the most for a rollout, aiming at 1,024 samples in each
     LOSSES = "value_loss", "policy_loss", "entropy_loss"  # that every line of metrics has
     ON_POLICY = False  # if True, `bot --learn` leaves out the opponent's moves
     COUNTS_MARGIN = True  # see `Network.final_values`
@@ -1596,7 +1599,7 @@ class Learner(ABC):
         else:
             order = self.rng.permutation(count)
 
-        steps = max(self.MINIBATCHES * max(1, self.REPLAYS), len(order) // 2048)
+        steps = np.clip(count // 1024, *self.MINIBATCHES) * max(1, self.REPLAYS)
         minibatches = np.array_split(order, np.clip(len(order) // 64, 1, steps))
         means: dict[str, float] = {}
         for rows in minibatches:
@@ -1642,8 +1645,8 @@ class LookaheadLearner(Learner):
         "td_lambda": Option(0.6, 0, 1, "how far value targets look down the game"),
         "random_moves": Option(0, 0, 250, "games open with up to this many random moves"),
     }
-    BATCH_SIZE, STEPS = 2048, 8
-    MINIBATCHES = 4  # each has a fixed cost, which is large beside a small batch
+    BATCH_SIZE, LEARNING_RATE, STEPS = 2048, 0.002, 8
+    MINIBATCHES = 4, 8  # each has a fixed cost, which is large beside a small batch
     POLICY_WEIGHT = 0.02  # small, so that the shared trunk serves the value first
     REGRET_WEIGHT = 10  # beside the cross-entropy, which cares little how bad a wrong move is
     TARGET_TEMPERATURE = 0.06  # one or two discs: closer moves share the policy's target
@@ -2922,7 +2925,7 @@ COMMON_OPTIONS = {
     "width": Option(64, 8, 256, "units in a hidden layer, or channels"),
     "depth": Option(2, 1, 16, "hidden layers, or residual blocks"),
     "batch_size": Option(2048, 1, 8192, "the most games played side by side"),
-    "learning_rate": Option(0.003, 1e-7, 1, "peak learning rate"),
+    "learning_rate": Option(0.002, 1e-7, 1, "peak learning rate"),
 }
 DEFAULT_ALGO, DEFAULT_TRUNK = next(iter(LEARNERS)), next(iter(TRUNKS))
 RECORDED = {"warm_start": 0, "warm_games": 0, "warm_seconds": 0, "layout": LAYOUT}  # with no flag
@@ -2975,9 +2978,11 @@ def settings_by_name(settings: Settings) -> dict[str, Any]:
 def fresh_settings(given: Mapping[str, Any]) -> Settings:
     """The given values, and for the rest defaults that suit the rule, the trunk and the board."""
     asked = settings_from(given)
-    suited = {"batch_size": LEARNERS[asked.algo].BATCH_SIZE}
+    rule = LEARNERS[asked.algo]
+    suited = {"batch_size": rule.BATCH_SIZE, "learning_rate": rule.LEARNING_RATE}
     if asked.trunk != DEFAULT_TRUNK:  # dense layers over every square cost far more
-        suited = {"width": 32, "batch_size": 64 if asked.board_size <= 10 else 16}
+        batch_size = 64 if asked.board_size <= 10 else 16
+        suited = {"width": 32, "batch_size": batch_size, "learning_rate": Learner.LEARNING_RATE}
     elif asked.board_size > 8:
         suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
     return continued_settings(settings_from({**suited, **given}), given)
@@ -3952,7 +3957,8 @@ class Ranks:
         # Only table rows that changed are sent, each averaged over the ranks that changed it.
         for ours, earlier in zip(tables_of(network), tables_of(agreed), strict=True):
             table, old = ours.weight, earlier.weight
-            changers = self.summed(weight * (table[:, 0] != old[:, 0]))  # a step moves whole rows
+            changers = self.summed(weight * ours.moved).to(table.device)  # [rows]
+            ours.moved.zero_()
             rows = changers.nonzero()[:, 0]
             start = old.index_select(0, rows)
             change = self.summed(table.index_select(0, rows).sub_(start).mul_(weight))
@@ -3981,9 +3987,9 @@ class Ranks:
         return next(iter(re.findall("[eE]rror: (?!rank)(.*)", said.decode(errors="replace"))), "")
 
     def close(self) -> None:
-        self._end_helpers()
-        self._group = None
-        self._held.close()
+        with self._held:
+            self._end_helpers()
+            self._group = None
 
 
 # ==================================================================================================

@@ -150,7 +150,7 @@ def test_a_bots_waiting_is_not_training_time(cli, monkeypatch, learning_bot, mad
     rates = []
     before_calls(monkeypatch, rl.Learner, "update", lambda *args: rates.append(args[2]))
     cli("train --checkpoint run.pt --minutes 0.1 --batch-size 16 --eval-games 2")
-    assert rates[0] > 0.003 * 0.8
+    assert rates[0] > 0.002 * 0.8
 
 
 @pytest.mark.slow
@@ -169,7 +169,8 @@ def test_a_warm_start_with_nothing_to_learn_anew_trains_its_source_on(tiny, chan
     run = rl.restored_run(rl.new_run_network({"board_size": 4, **change}, source), "cpu")
     for budget in (None, 8000), (0.2, None):
         rl.begin_budget(run.progress, *budget)
-        assert run.learning_rate() < 0.003 / 40 if trains_on else run.learning_rate() == 0.003
+        share_of_peak = run.learning_rate() / run.settings.learning_rate
+        assert share_of_peak < 1 / 40 if trains_on else share_of_peak == 1
     assert (run.batch_size() == run.settings.batch_size) == trains_on
 
 

@@ -3,7 +3,6 @@ import subprocess
 import sys
 import sysconfig
 import venv
-from pathlib import Path
 
 import pytest
 from support import ROOT, TINY, need_module, need_program, run
@@ -39,11 +38,6 @@ def test_the_script_alone_trains_and_plays():
     assert "Black plays" in run("play --board-size 4", "", program=alone).stdout
 
 
-def as_wheel(source):
-    subprocess.run([*PIP, "wheel", *OFFLINE, source], check=True)
-    return next(Path().glob("*.whl"))
-
-
 def as_git_url(source):
     git = [need_program("git"), "-C", source, "-c", "user.name=test", "-c", "user.email=test"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "test"]):
@@ -52,9 +46,8 @@ def as_git_url(source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
-def test_an_installed_copy_works_from_any_folder(tmp_path, package):
-    """The new environment borrows torch from this one, which saves a download."""
+def test_an_installed_copy_works_from_any_folder(tmp_path):
+    """pip builds the wheel. The new environment borrows this one's torch, to save a download."""
     need_module("hatchling")
     source, environment = tmp_path / "source", tmp_path / "environment"
     (source / "checkpoints").mkdir(parents=True)
@@ -66,12 +59,12 @@ def test_an_installed_copy_works_from_any_folder(tmp_path, package):
         sysconfig.get_path("purelib")
     )
     python = environment / "bin/python"
-    subprocess.run([python, *PIP[1:], "install", *OFFLINE, package(source)], check=True)
+    subprocess.run([python, *PIP[1:], "install", *OFFLINE, as_git_url(source)], check=True)
     shutil.rmtree(source)
 
     command = [environment / "bin/reversi-rl"]
     assert "reversi-rl eval" in run(f"train {TINY} --episodes 20", program=command).stdout
-    assert "Score" in run("eval --board-size 6 --games 2", program=command).stdout
+    assert "Score" in run("eval --board-size 6 --games 2 --opponent random", program=command).stdout
     assert "Black plays" in run("play --board-size 10 --level 1", "", program=command).stdout
     played = run("play", "", program=command)
     assert "Black plays" in played.stdout

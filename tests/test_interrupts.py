@@ -25,6 +25,7 @@ def sending(kind):
 def test_a_stopped_run_ends_with_the_weights_of_one_never_stopped(cli, monkeypatch, algo):
     budget = 130 if algo == "alphazero" else 300
     train = f"train {TINY} --threads 2 --algo {algo} --episodes {budget} --eval-every 20"
+    train += " --train-sims 4" if algo == "alphazero" else ""
     cli(f"{train} --checkpoint whole.pt")
     for kind, owner, step, call in (
         (signal.SIGINT, rl.LEARNERS[algo], "pick", 20),

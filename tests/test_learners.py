@@ -270,7 +270,7 @@ def test_each_round_plays_by_the_latest_weights_and_the_rate_falls(monkeypatch):
     rl.train(**TINY_FLAGS, episodes=200)
     assert len(set(actors)) == len(actors) > 8
     assert rates == sorted(rates, reverse=True)
-    assert rates[0] == 0.003 > 10 * rates[-1]
+    assert rates[0] == 0.002 > 10 * rates[-1]
 
 
 @pytest.mark.parametrize("trunk", rl.TRUNKS)

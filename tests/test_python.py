@@ -173,7 +173,7 @@ def test_a_board_draws_itself():
 
 def example(name, *arguments):
     command = [sys.executable, ROOT / "docs/examples" / name, *arguments]
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
     return subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
 
 

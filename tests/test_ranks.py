@@ -10,6 +10,7 @@ import sys
 import tempfile
 import termios
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -186,9 +187,11 @@ def test_dense_weights_step_past_the_weighted_mean_and_a_row_takes_that_of_its_c
         network, earlier = copy.deepcopy(agreed), copy.deepcopy(agreed)
         network.gate.bias.data.fill_([1, 5][ranks.rank])
         network.board_table.weight[0] = [2, 6][ranks.rank]
-        network.board_table.weight[1 + ranks.rank] = 7
+        network.board_table.weight[1 + ranks.rank, -1] = 7  # a step may leave a number as it was
+        network.board_table.moved[[0, 1 + ranks.rank]] = True
         ranks.average(network, earlier, [1.5, 0.5][ranks.rank])
         assert torch.equal(network.board_table.weight, earlier.board_table.weight)
+        assert not network.board_table.moved.any()
         assert torch.equal(network.gate.bias, earlier.gate.bias)
         return network.gate.bias.unique().tolist(), network.board_table.weight[:4, -1].tolist()
 
@@ -231,7 +234,7 @@ def test_a_slow_rank_plays_fewer_games_if_the_budget_is_time(monkeypatch, budget
     assert [late / early for early, late in zip(fast, slow, strict=True)][-3:] == pytest.approx(
         [ratio] * 3, abs=0.04
     )
-    assert fast[-1] + slow[-1] == pytest.approx(2 * fast[0], abs=2)
+    assert fast[-1] == fast[0] == 64
 
 
 def test_no_rank_begins_before_all_are_ready(monkeypatch):
@@ -408,8 +411,10 @@ def test_killing_the_first_rank_leaves_no_other(cli):
 def test_a_second_ctrl_c_ends_a_run_whose_helper_has_stalled():
     with on_a_terminal() as (terminal, process):
         os.kill(int(Path("helper").read_text()), signal.SIGSTOP)
-        wait_until(lambda: terminal.write(b"\x03") and process.poll() is not None, 30)
-        assert process.returncode == 130
+        for _ in range(2):
+            time.sleep(1)  # signals that come together count as one
+            terminal.write(b"\x03")
+        assert process.wait(30) == 130
 
 
 @pytest.mark.slow

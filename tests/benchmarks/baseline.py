@@ -32,12 +32,22 @@ def other_sizes():
         both_train(f"A minute on {size}x{size}", f"--minutes 1 --threads 1 --board-size {size}")
 
 
+class ReleasedMcts:
+    """The release's agent takes only the release's boards."""
+
+    def __init__(self, **options):
+        self.script = released_module(RELEASE)
+        self.agent = self.script.load_agent("mcts", rl.shipped_checkpoint(8), **options)
+
+    def choose(self, board):
+        theirs = self.script.Board.from_transcript(board.transcript())
+        return self.agent.choose(theirs if theirs.turn == board.turn else theirs.after("pass"))
+
+
 def mcts():
-    agents = (
-        script.load_agent("mcts", rl.shipped_checkpoint(8), move_time=0.02, exact_empties=0)
-        for script in (rl, released_module(RELEASE))
-    )
-    report("mcts at 0.02 s, now against then", timed_match(*agents, 300))
+    now = rl.load_agent("mcts", "shipped", move_time=0.02)
+    then = ReleasedMcts(move_time=0.02, exact_empties=0)
+    report("mcts at 0.02 s, now against then", timed_match(now, then, 300))
 
 
 def eval_time():

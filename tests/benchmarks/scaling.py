@@ -48,10 +48,9 @@ def worth():
     """A simulation of four cores: it counts games and rounds, and not the clock."""
     train("four", f"--ranks 4 --episodes {4 * GAMES_EACH} {QUIET}")
     report("Rounds of each rank", rl.load_checkpoint("four.pt").training["progress"]["rounds"])
-    for times in 2, 3:
-        train("one", f"--episodes {times * GAMES_EACH} {QUIET}")
-        result = versus("four.pt", "one.pt", "bestfirst:1", 4000)
-        report(f"Four ranks against one with {times} times a rank's games", result)
+    train("one", f"--episodes {3 * GAMES_EACH} {QUIET}")
+    result = versus("four.pt", "one.pt", "bestfirst:1", 3000)
+    report("Four ranks against one with three times a rank's games", result)
 
 
 main(__doc__, slow_rank, start_up, worth)

@@ -66,12 +66,16 @@ def levels_10x10():
     levels_on(10, [200] * 7 + [60, 20, 6])
 
 
-def ladder():
+def ladder(sizes=(8,)):
     """Each level should find itself."""
-    for size in 6, 8, 10:
+    for size in sizes:
         lines = (f"eval --json --agent level:{level} --board-size {size}" for level in range(2, 8))
         found = [json.loads(command(line)[0])["level"] for line in lines]
         report(f"{size}x{size}, levels 2 to 7 play like", found)
+
+
+def other_ladders():
+    ladder((6, 10))
 
 
 def review(*flags):
@@ -114,6 +118,7 @@ main(
     levels,
     levels_10x10,
     ladder,
+    other_ladders,
     review,
     first_look,
     review_time,
