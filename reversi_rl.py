@@ -5376,7 +5376,7 @@ class Ladder:
     """Finds the level against which an agent's mean margin would be zero, by playing the levels."""
 
     STEP = 15  # discs between two levels, roughly. It serves only beyond those that were played
-    SHARES: ClassVar = {9: 0.12, 10: 0.06}  # of --games, since these are slow; the others get 0.4
+    SHARES: ClassVar = {8: 0.3, 9: 0.1, 10: 0.06}  # of --games: these are slow. Others get 0.4
 
     def __init__(self, lead: float) -> None:
         """`lead` is the agent's margin against alphabeta:3, which hints at where to begin."""

@@ -32,9 +32,12 @@ def games_of_two(patch):
 
 def slow_rank():
     """One rank of two at half speed leaves 75% of the computing power."""
-    whole = games_of_two("pass")
-    for name, patch in ("paced", AT_HALF_SPEED), ("in lock step", AT_HALF_SPEED + IN_LOCK_STEP):
-        report(f"Games with one slow rank, {name}", f"{games_of_two(patch) / whole:.0%}")
+    for batch in rl.Run.SMALLEST_BATCH, 2048:
+        fixed = f"rl.Run.SMALLEST_BATCH = {batch}"
+        whole = games_of_two(fixed)
+        for name, patch in ("paced", ""), ("in lock step", IN_LOCK_STEP):
+            share = games_of_two(fixed + AT_HALF_SPEED + patch) / whole
+            report(f"Games with one slow rank, batch {batch}, {name}", f"{share:.0%}")
 
 
 def start_up():
