@@ -8397,6 +8397,7 @@ def draw_curves(figure: Any, curves: Sequence[Curve], against: str) -> None:
     if len({str(curve.settings.get("algo")) for curve in curves}) > 1:
         for axes in losses:  # the rules' losses differ a hundredfold, and some are negative
             axes.set_yscale("symlog", linthresh=0.01)
+            axes.autoscale(axis="y")
             axes.yaxis.set_major_formatter("{x:g}")
 
 

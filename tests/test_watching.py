@@ -131,7 +131,8 @@ def test_every_line_of_metrics_has_the_same_keys(cli, algo):
 
     assert (first["value_loss"], first["policy_loss"], first["entropy_loss"]) == (None,) * 3
     assert all(line["value_loss"] > 0 and line["ranks"] == 1 for line in later)
-    assert (first["learning_rate"], later[-1]["learning_rate"]) == pytest.approx((0.002, 0.00002))
+    peak = 0.002 if algo == "lookahead" else 0.003
+    assert (first["learning_rate"], later[-1]["learning_rate"]) == pytest.approx((peak, peak / 100))
 
 
 @pytest.mark.parametrize(
