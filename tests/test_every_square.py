@@ -67,7 +67,10 @@ def test_a_file_with_slips_loses_no_square_or_is_refused_with_its_line(layout, f
         try:
             assert holds_every_square(transcripts(text), text, EXCUSES[layout]), text
         except rl.ReversiError as error:
-            assert re.match(r"file: (line \d+\b|no game found)", str(error)), text
+            if "no game found" in str(error):  # right only if a slip made it all a comment
+                assert holds_every_square([], text, EXCUSES[layout]), text
+            else:
+                assert re.match(r"file: line \d+\b", str(error)), text
             refused += 1
     assert files / 20 < refused < files
 
