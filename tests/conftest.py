@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import tempfile
 import time
 import types
 from unittest import mock
@@ -12,7 +13,7 @@ from unittest import mock
 import pytest
 import torch
 import tqdm
-from support import TINY, random_game, words
+from support import TINY, before_calls, is_running, random_game, words
 
 import reversi_rl as rl
 
@@ -101,3 +102,32 @@ def tiny(tmp_path_factory):
     path = tmp_path_factory.mktemp("tiny") / "tiny.pt"
     assert rl.run_command(words(f"train {TINY} --episodes 100 --checkpoint {path}")) == 0
     return path
+
+
+@pytest.fixture
+def helpers(monkeypatch, tmp_path_factory):
+    """The processes that a run in this one starts. Nothing of them may be left at the end."""
+    started, start, scratch = [], rl.piped_process, tmp_path_factory.mktemp("scratch")
+    monkeypatch.setattr(
+        rl, "piped_process", lambda *args: started.append(start(*args)) or started[-1]
+    )
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(rl, "RANK_BYTES", 1)
+    yield started
+    assert [helper.pid for helper in started if is_running(helper.pid)] == []
+    assert list(scratch.glob("tmp*")) == []
+
+
+@pytest.fixture
+def costs(monkeypatch, made_up_time):
+    """Sets the seconds that a move of self-play takes, and a game of a match."""
+
+    def spend(seconds):
+        made_up_time.now += seconds
+
+    def set_costs(move, game=0.0):
+        for learner in rl.LEARNERS.values():
+            before_calls(monkeypatch, learner, "pick", lambda *_, **__: spend(move))
+        before_calls(monkeypatch, rl.Match, "moves", lambda match, games: spend(game * games))
+
+    return set_costs

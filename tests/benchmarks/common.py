@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.extend(map(str, Path(__file__).resolve().parents[1:3]))
+sys.path.extend(str(Path(__file__).resolve().parents[2] / name) for name in ("tests/helpers", "."))
 
 import faults
 import fuzzing

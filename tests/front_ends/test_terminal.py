@@ -1,0 +1,294 @@
+"""Playing and watching games in the terminal."""
+
+import os
+import pty
+import re
+from pathlib import Path
+
+import pytest
+from support import BLACK_PASSES, DRAW_4X4, WHITE_PASSES_4X4, WIPE_OUT, running
+
+import reversi_rl as rl
+from reversi_rl import Board
+
+PLAY = "play --agent alphabeta:1 --human-first"
+
+
+class Scripted(rl.Agent):
+    def __init__(self, moves):
+        self.moves = iter(moves)
+
+    def consider(self, boards):
+        if (move := next(self.moves)) == "resign":
+            raise rl.ResignationError("the engine resigned")
+        return [rl.Opinion(board.square_of(move)) for board in boards]
+
+
+def replay(cli, monkeypatch, transcript, size):
+    """The person has Black's moves of the transcript, and the agent White's."""
+    board = Board.from_transcript(transcript, size)
+    black, white = (
+        [board.name_of(q) for color, q in board.colored_plies() if color == side and q != rl.PASS]
+        for side in rl.COLORS
+    )
+    monkeypatch.setattr(rl, "build_agent", lambda *_: Scripted(white))
+    return cli(f"{PLAY} --board-size {size}", "\n".join(black))
+
+
+@pytest.mark.parametrize("typed", ["f5\nquit\n", "F5\n", "ｆ５", " f 5 \r\n"])
+def test_a_move_however_typed_and_the_transcript_on_leaving(cli, typed):
+    out = cli(PLAY, typed)
+    assert re.search(r"White plays (\w\d)\. Estimate: .*Transcript: f5\1\n$", out, re.DOTALL)
+    assert "[O]" in out
+    assert out.isascii()
+    assert "\x1b" not in out
+
+
+def test_the_agent_moves_first_unless_told(cli):
+    assert "Black plays" in cli("play --agent random")
+
+
+def test_a_wrong_entry_gets_the_reason_and_a_new_prompt(cli):
+    out = cli(PLAY, "a1\nd4\nz9\npass\nundo\nsave\n" + "x" * 5000 + "\n")
+    for reason in ("flips nothing", "is taken", "not a square", "cannot pass", "no move", "name"):
+        assert reason in out
+    assert out.count("Your move") == 8
+
+
+def test_undo_hint_help_and_save(cli):
+    Path("taken.txt").write_text("keep")
+    out = cli(PLAY, "f5\nundo\nhint\nhelp\nd3\nsave My Game.pgn\nsave taken.txt\n")
+    assert re.search(r"Hint: (d3|c4|f5|e6)", out)
+    assert "save FILE" in out
+    (saved,) = rl.read_games("My Game.pgn")
+    assert out.endswith(f"Transcript: {saved.transcript()}\n")
+    assert saved.transcript().startswith("d3")
+    assert Path("taken.txt").read_text() == "keep"
+
+
+def test_a_pass_is_announced(cli, monkeypatch):
+    assert "White plays c1. Black must pass." in replay(cli, monkeypatch, BLACK_PASSES + "e3", 8)
+
+
+def test_a_draw_names_no_winner(cli, monkeypatch):
+    out = replay(cli, monkeypatch, DRAW_4X4, 4)
+    assert out.endswith(f"Draw, 8-8.\nTranscript: {Board(4).to_string()} {DRAW_4X4}\n")
+    assert "wins" not in out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("setting", "coloured"),
+    [({}, True), ({"NO_COLOR": "1"}, False), ({"PYTHONIOENCODING": "cp1252"}, True)],
+)
+def test_colour_on_a_terminal(setting, coloured):
+    screen, terminal = pty.openpty()
+    with running(PLAY, stdout=terminal, env={"TERM": "xterm", "NO_COLOR": "", **setting}) as game:
+        game.communicate("quit\n")
+        shown = b""
+        while b"Transcript" not in shown:
+            shown += os.read(screen, 2**16)
+    os.close(screen), os.close(terminal)
+    assert (b"\x1b[" in shown) == coloured
+    assert b"?" not in shown
+
+
+def test_with_no_flag_the_levels_are_mentioned(cli):
+    assert "against mcts:200" in cli("play --human-first")
+    assert "--level" in cli.err
+    assert "against level:2" in cli("play --human-first --level 2")
+    assert "--level" not in cli.err
+
+
+def test_a_hint_comes_from_a_strong_search_whoever_the_opponent_is(cli):
+    for seed in range(4):
+        out = cli(
+            f"play --agent random --seed {seed} --board-size 4 --start {WHITE_PASSES_4X4}", "hint"
+        )
+        assert "Hint: c1. Estimate: Black wins by 10 with best play." in out
+
+
+def test_a_saved_game_resumes(cli):
+    first = cli(PLAY, "f5\nsave game.pgn\n").split()[-1]
+    out = cli("play --agent greedy --start game.pgn")
+    assert "You are Black" in out
+    assert out.split()[-1] == first
+
+
+def test_one_game_of_an_archive_is_picked_by_its_number(cli):
+    Path("games.txt").write_text("f5d6\nc4c3\n")
+    assert "--game" in cli.error("play --agent random --start games.txt")
+    assert "has 2 games" in cli.error("play --agent random --start games.txt --game 3")
+    assert cli("play --agent random --start games.txt --game 2").endswith("c4c3\n")
+    assert len(cli.json("solve games.txt --game 1 --depth 1")) == 1
+    assert cli.json("analyze games.txt --game 2 --agent alphabeta:1")[0]["transcript"] == "c4c3"
+
+
+def test_a_game_that_ends_early_reads_as_clubs_score_it(cli):
+    out = cli(f"play --agent random --start {WIPE_OUT[:-2]}", "c5\n")
+    assert "Black wins 13-0 (64-0 with the empty squares)." in out
+
+
+def transcripts_in(out):
+    return re.findall(r"Transcript: (.*)", out)
+
+
+def test_redo_takes_back_an_undo(cli):
+    played = transcripts_in(cli(PLAY, "f5\n"))
+    out = cli(PLAY, "f5\nundo\nredo\nredo\n")
+    assert transcripts_in(out) == played
+    assert out.count("no move to redo") == 1
+
+
+def test_moves_lists_them_as_analyze_numbers_them(cli):
+    out = cli(f"play --agent random --start {BLACK_PASSES}e3 --human-first", "moves\n")
+    assert "7.a1  8.c1  9.e3\n" in out
+
+
+def test_new_prints_the_game_that_it_ends(cli):
+    first, second = transcripts_in(cli(PLAY, "f5\nnew\nd3\n"))
+    assert (first[:2], second[:2], len(second)) == ("f5", "d3", 4)
+
+
+def test_after_resigning_the_game_can_be_saved_but_not_played_on(cli):
+    out = cli(PLAY, "f5\nresign\nc4\nsave lost.sgf\nnew\nd3\n")
+    assert "Black resigns. White wins." in out
+    assert "the game is over" in out
+    assert "Saved lost.sgf as SGF." in out
+    assert rl.read_games("lost.sgf")[0].players == ("Human", "alphabeta:1")
+    assert [len(transcript) for transcript in transcripts_in(out)] == [4, 4]
+
+
+def test_a_hint_scores_every_move_and_marks_estimates(cli):
+    out = cli(f"play --agent random --board-size 4 --start {WHITE_PASSES_4X4}", "hint")
+    assert re.findall(r"(?m)^  (\w\d) +(\S+)$", out) == [("c1", "+10"), ("d1", "-4")]
+    out = cli("play --agent random --board-size 5 --human-first", "hint")
+    assert sorted(re.findall(r"(?m)^  (\w\d) +~", out)) == sorted(Board(5).legal_moves())
+
+
+def test_a_level_keeps_its_estimate_to_itself(cli):
+    out = cli("play --level 1 --board-size 6")
+    assert "Black plays" in out
+    assert "Estimate" not in out
+
+
+def test_a_save_that_fails_gets_one_line_and_the_game_goes_on(cli):
+    Path("file").touch()
+    out = cli(PLAY, "f5\nsave file/game.pgn\nsave game.txt\n")
+    assert "cannot write file/game.pgn" in out
+    assert "Saved game.txt as plain text." in out
+
+
+def test_solve_takes_a_move_of_a_game(cli):
+    (solved,) = cli.json(f"solve {WHITE_PASSES_4X4}d1c1 --board-size 4 --move 10")
+    assert (solved["move"], solved["score"]) == ("c1", 10)
+
+
+def test_the_way_back_also_leads_past_a_move_of_the_agents(cli):
+    out = cli(f"play --agent random --start {WIPE_OUT} --move 3 --agent-first", "back\nmoves\n")
+    assert "\n1.e6  2.f4  3.e3\n" in out
+    assert out.endswith(f"\nTranscript: {WIPE_OUT}\n")
+
+
+@pytest.mark.parametrize(
+    ("typed", "moves"),
+    [
+        ("redo\nback\n", r"1.f5  2.d6  3.c3"),
+        ("redo\n\nback\n", r"1.f5  2.d6  3.c3"),
+        ("resign\nundo\nredo\nc4\n", r"1.f5  2.d6  3.c4  4.\w\d"),
+    ],
+)
+def test_stepping_through_a_game_meets_no_dead_end(cli, typed, moves):
+    out = cli("play --agent greedy --start f5d6c3 --move 3", typed + "moves\n")
+    assert "Try again" not in out
+    assert re.search(f"\n{moves}\n", out)
+    assert out.endswith("Transcript: f5d6c3\n")
+
+
+def test_an_engine_that_resigns_ends_the_game(cli, monkeypatch):
+    monkeypatch.setattr(rl, "build_agent", lambda *_: Scripted(["resign"]))
+    out = cli(PLAY, "f5\nc4\n")
+    assert "White resigns. Black wins.\n" in out
+    assert (out.count("Your move"), transcripts_in(out)) == (1, ["f5"])
+
+
+def tables_in(out):
+    """For each `why`: its title, its rows as words, and the reason below them."""
+    found = re.findall(
+        r"(.*):\n  Move  Prior  Visits  Value  Line\n((?:  .*\n)+)(.*visited.*)?", out
+    )
+    return [(title, list(map(str.split, rows.splitlines())), why) for title, rows, why in found]
+
+
+@pytest.mark.parametrize("spec", ["policy", "mcts:30", "bestfirst:30", "level:6"])
+def test_why_prints_the_rows_of_search(cli, spec):
+    rows = rl.load_agent(spec, board_size=6, seed=3).search(Board(6).after("c2"))
+    out = cli(f"play --agent {spec} --board-size 6 --seed 3 --human-first", "c2\nwhy\n")
+    ((title, printed, _),) = tables_in(out)
+    assert title == f"{spec} played {rows[0].move} as White"
+    assert printed == [
+        [move, f"{prior:.1%}", str(visits), "-" if value is None else f"{value:+.2f}", *line[:12]]
+        for move, prior, visits, value, line in rows
+    ]
+
+
+def test_why_is_the_search_that_chose_the_move_and_explains_a_less_visited_one(cli):
+    line = "play --agent level:6 --opponent level:1 --board-size 6 --seed 0"
+    out = cli(line, "\nwhy\n" * 12)
+    assert transcripts_in(out) == transcripts_in(cli(line, "\n" * 12))
+    tables = tables_in(out)
+    assert [rows[0][0] for _, rows, _ in tables] == re.findall(r"(?:Black|White) plays (\w\d)", out)
+    for _, rows, reason in tables:
+        chosen, *others = (int(row[2]) for row in rows)
+        if others and chosen != max(others):
+            assert ("by chance" in reason) == (chosen < max(others))
+    assert {bool(reason) for *_, reason in tables} == {True, False}
+
+
+def test_why_follows_undo_and_redo(cli, tiny):
+    out = cli(f"play --checkpoint {tiny} --opponent policy", "\nwhy\n\nwhy\nundo\nwhy\nredo\nwhy\n")
+    first, second, undone, redone = tables_in(out)
+    assert (undone, redone) == (first, second)
+    assert (first[0].split()[0], second[0].split()[0]) == ("mcts:200", "policy")
+
+
+def test_why_with_no_search_to_show_gets_one_line_and_the_game_goes_on(cli):
+    out = cli(PLAY, "why\nf5\nwhy\n")
+    assert re.search(r"\nno agent has moved yet.*\nYour move", out)
+    assert re.search(r"\nalphabeta:1 played \w\d as White, and has no search to show.\nYour", out)
+
+
+def test_two_agents_are_watched_a_move_at_a_time_to_the_end(cli):
+    black, white = (rl.load_agent(f"alphabeta:{depth}", board_size=4) for depth in (1, 2))
+    game = Board(4)
+    while not game.is_over():
+        game.push((black if game.turn == "black" else white).choose(game))
+
+    line, presses = (
+        "play --agent alphabeta:1 --opponent alphabeta:2 --board-size 4",
+        len(game.turns()),
+    )
+    for count in 0, 1, 2, presses, presses + 5:
+        out = cli(line, "\n" * count)
+        assert (
+            rl.input_games(*transcripts_in(out), 8, None)[0].transcript()
+            == (game.transcript()[: 2 * count])
+        )
+    assert f"{rl.result_text(game)}.\n" in out
+
+
+def test_a_watcher_may_undo_and_save_but_not_move(cli):
+    out = cli(
+        "play --agent greedy --opponent alphabeta:1", "f5\nresign\n\n\nundo\nmoves\nsave g.pgn"
+    )
+    assert out.count("Black's move is the agent's; press Enter") == 2
+    (game,) = rl.read_games("g.pgn")
+    assert (game.players, len(game.plies)) == (("greedy", "alphabeta:1"), 2)
+    assert f"\n1.{game.transcript()[:2]}\n" in out
+
+
+def test_a_watched_opponent_may_have_its_own_network(cli, tiny):
+    Path("other.pt").write_bytes(tiny.read_bytes())
+    for flags in f"--checkpoint {tiny}", "--agent greedy --opponent policy":
+        assert "White plays" in cli(f"play {flags} --opponent-checkpoint other.pt", "\n\n")
+        assert "Opponent's network: other.pt" in cli.err

@@ -1,0 +1,40 @@
+"""What the built-in agents have in common, and how the simple ones choose."""
+
+import pytest
+from support import BLACK_PASSES, WIPE_OUT, random_game, untrained
+
+from reversi_rl import Board, ReversiError, load_agent
+
+
+def test_greedy_flips_the_most():
+    board = random_game(8, 0, 30)
+    most = max(len(board.flips(move)) for move in board.legal_moves())
+    assert len(board.flips(load_agent("greedy").choose(board))) == most
+
+
+def test_every_agent_passes_and_none_moves_after_the_end(tmp_path):
+    network = untrained(tmp_path / "net.pt", width=8)
+    for spec in (
+        "random",
+        "greedy",
+        "minimax:2",
+        "alphabeta",
+        "policy",
+        "bestfirst:5",
+        "level:2",
+        "mcts:5",
+    ):
+        agent = load_agent(spec, network)
+        assert agent.choose(Board.from_transcript(BLACK_PASSES)) == "pass"
+        with pytest.raises(ReversiError, match="over"):
+            agent.choose(Board.from_transcript(WIPE_OUT))
+    with pytest.raises(ReversiError, match="8x8, not on 6x6"):
+        agent.choose(Board(6))
+
+
+def test_an_evaluator_that_is_not_used_gets_a_notice(capsys):
+    load_agent("alphabeta:1", evaluator="discs")
+    load_agent("random")
+    assert capsys.readouterr().err == ""
+    load_agent("random", evaluator="discs")
+    assert "does not use the evaluator" in capsys.readouterr().err

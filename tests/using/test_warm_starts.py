@@ -1,0 +1,77 @@
+"""What a new run takes over from another network."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from support import TINY, TRAIN, network_for, positions_for
+
+import reversi_rl as rl
+
+
+@pytest.mark.parametrize("trunk", rl.TRUNKS)
+@pytest.mark.parametrize("sizes", [(5, 7, 15), (6, 8, 10), (9, 4)], ids=str)
+def test_warm_starts_across_board_sizes(cli, trunk, sizes):
+    source = rl.new_run_network({"board_size": sizes[0], "network": trunk, "width": 8}, None)
+    for table in source.network.buffers():
+        table.fill_(0.01)
+    for size in sizes[1:]:
+        Path("source.pt").write_bytes(rl.checkpoint_bytes(source))
+        warm = rl.new_run_network({"board_size": size, "seed": size}, "source.pt")
+        pairs = zip(source.network.parameters(), warm.network.parameters(), strict=True)
+        assert all(torch.equal(*pair) for pair in pairs)
+        assert all((table != 0).float().mean() > 0.5 for table in warm.network.buffers())
+        source = warm
+
+
+def test_a_warm_start_claims_no_more_than_its_origin(cli, tiny):
+    cli(f"train {TINY} --board-size 5 --episodes 10 --init-checkpoint {tiny}")
+    assert "(4x4)" in cli.err
+    assert "On 5x5 it needs some training" in cli.err
+    error = cli.error(f"train --board-size 6 --network conv --init-checkpoint {tiny}")
+    assert "pattern" in error
+    assert "conv" in error
+
+
+def test_a_warm_start_from_shipped_takes_the_nearest_size(cli):
+    nearest = [rl.nearest_shipped_size(size) for size in (4, 6, 7, 8, 9, 10, 16)]
+    assert nearest == [6, 6, 8, 8, 10, 10, 10]
+    assert rl.new_run_network({"board_size": 5}, "shipped").settings.warm_start == 6
+
+
+@pytest.mark.slow
+def test_a_short_warm_start_is_no_weaker_than_its_source():
+    warm = rl.train(board_size=6, init_checkpoint="shipped", episodes=8000, eval_games=2)
+    agents = (rl.load_agent("bestfirst:1", network, 6) for network in (warm, "shipped"))
+    assert rl.play_match(*agents, 2000).mean_margin > -0.5  # by chance, ±0.4
+
+
+@pytest.mark.parametrize(
+    ("change", "trains_on"),
+    [({}, True), ({"board_size": 5}, False), ({"algo": "pg"}, False), ({"shaping": 1}, False)],
+)
+def test_a_warm_start_with_nothing_to_learn_anew_trains_its_source_on(tiny, change, trains_on):
+    source = rl.replace(rl.load_checkpoint(tiny), episodes=10**6, seconds=3000.0)
+    run = rl.restored_run(rl.new_run_network({"board_size": 4, **change}, source), "cpu")
+    for budget in (None, 8000), (0.2, None):
+        rl.begin_budget(run.progress, *budget)
+        share_of_peak = run.learning_rate() / run.settings.learning_rate
+        assert share_of_peak < 1 / 40 if trains_on else share_of_peak == 1
+    assert (run.batch_size() == run.settings.batch_size) == trains_on
+
+
+@pytest.mark.parametrize("trunk", rl.TRUNKS)
+def test_a_warm_start_on_the_same_board_copies_the_network_and_its_shaping(trunk):
+    source, positions = network_for(6, trunk, shaping=1.0), positions_for(6)
+    settings = rl.settings_from({"board_size": 6, "network": trunk, "width": 8, "shaping": 1})
+    copy = rl.new_run_network(
+        {"board_size": 6, "seed": 1}, rl.TrainedNetwork(settings, source)
+    ).network
+    for ours, theirs in zip(copy.predict(positions), source.predict(positions), strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+def test_a_warm_start_that_is_not_repeated_says_so(cli, tiny):
+    cli(f"{TRAIN} --episodes 1 --init-checkpoint {tiny}")
+    cli(f"{TRAIN} --episodes 1 --init-checkpoint other.pt")
+    assert "other.pt is not read" in cli.err
