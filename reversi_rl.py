@@ -23,12 +23,13 @@ The script has three parts, and you can stop after any. A section uses only sect
     Learning rules    TD(λ) on afterstates, REINFORCE, DQN, AlphaZero
     Training loop     play, learn, average, report
 2. Using it
-    Messages and files, Machine, Board, Outside modules, Settings, Checkpoints, Finding a network,
-    Warm starts, Runs, Run files, Ranks, Alpha-beta, Agents, Network agents, GTP client,
-    Agent factory, Matches, Ratings, Review, Supervision, Python interface
+    Messages and files, Machine, Board, Settings, Building a network, Older formats, Checkpoints,
+    Finding a network, Warm starts, Runs, Run files, Ranks, Alpha-beta, Agents, Searches for play,
+    Network agents, GTP client, Agent factory, Matches, Ratings, Review, Supervision,
+    Python interface
 3. Front ends
     Typed games, Game files, Study, GTP engine, HTTP server, HTTP bot, Terminal, Window,
-    Plots, Reports, Command line
+    Plots, Reports, Flags, Commands, Main
 
 One convention for signs holds throughout: a position is (own, opp), the discs of the side to
 move and of its opponent, and a value belongs to the side to move, unless it is "for who moved".
@@ -80,7 +81,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, Any, ClassVar, NamedTuple, NoReturn, Protocol, TypeAlias, cast
+from typing import IO, Any, ClassVar, Literal, NamedTuple, NoReturn, Protocol, TypeAlias, cast
 
 try:
     import numpy as np
@@ -89,6 +90,7 @@ try:
     import torch.distributed as dist
     from torch import Tensor, nn
     from torch.nn import functional
+    from torch.optim.adam import adam
     from tqdm import tqdm
 except (KeyboardInterrupt, ModuleNotFoundError) as failure:
     # Importing torch takes seconds, and a command must not answer with a traceback meanwhile.
@@ -254,6 +256,10 @@ class Rules:
         white = self.mask([(centre, centre), (centre + 1, centre + 1)])
         self.start = black, white
         self.corners = self.mask(itertools.product((0, size - 1), (0, size - 1)))
+
+        half = size // 2  # an odd board's middle lines are in no quarter
+        top_lefts = itertools.product((0, size - half), repeat=2)
+        self.quarters = [self.mask(block_of(top, left, half, half)) for top, left in top_lefts]
 
         # Under each of the eight symmetries, square q shows what stood on square views[:, q].
         grid = np.arange(self.squares).reshape(size, size)
@@ -499,17 +505,22 @@ def weighted_squares(rules: Rules, own: Bits, opp: Bits) -> Any:
 ILLEGAL = -1e9  # the logit of an illegal move: finite, so that 0 * log p is 0
 
 
-def outcome_value(margins: Array, squares: int) -> Array:
-    """The reward for finished games, from -1 to 1.
+def reward(result: Array, margin_share: Array) -> Array:
+    """From the result, -1 to 1, and the margin as a share of the board.
 
     The margin tells the network far more than the result alone, and the step at zero keeps a
     narrow win well above a draw.
     """
-    return np.asarray(0.2 * np.sign(margins) + 0.8 * np.tanh(2 * margins / squares), np.float32)
+    return np.asarray(0.2 * result + 0.8 * np.tanh(2 * margin_share))
+
+
+def outcome_value(margins: Array, squares: int) -> Array:
+    """The reward for finished games, from -1 to 1."""
+    return np.asarray(reward(np.sign(margins), margins / squares), np.float32)
 
 
 SHARES = np.linspace(-1, 1, 129)  # of the board, as a margin
-SMOOTH_VALUES = 0.2 * np.tanh(8 * SHARES) + 0.8 * np.tanh(2 * SHARES)
+SMOOTH_VALUES = reward(np.tanh(8 * SHARES), SHARES)
 
 
 def value_in_discs(values: Array, squares: int) -> Array:
@@ -849,8 +860,27 @@ class PatternTable(nn.Module):
         return on_device(rows[starts]), sums
 
 
-def tables_of(network: Network) -> list[PatternTable]:
-    return [module for module in network.modules() if isinstance(module, PatternTable)]
+def by_name(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A network's tensors, by the names that they have with or without `torch.compile`."""
+    return {name.replace("_orig_mod.", ""): tensor for name, tensor in named}
+
+
+def weights_of(network: Network) -> dict[str, Tensor]:
+    return by_name(network.state_dict().items())
+
+
+def tables_of(network: Network) -> dict[str, PatternTable]:
+    return {name: part for name, part in network.named_modules() if isinstance(part, PatternTable)}
+
+
+def fill(tensors: Mapping[str, Any], source: Mapping[str, Any]) -> None:
+    """Copy each tensor from its namesake in `source`, through any depth of dicts."""
+    for name, tensor in tensors.items():
+        (fill if isinstance(tensor, dict) else Tensor.copy_)(tensor, source[name])
+
+
+# Three optimisers share the weights. Each keeps all that it remembers in `state`, under the names
+# of its weights, so that a network can gain a layer and still go on from an older checkpoint.
 
 
 class RowRmsProp:
@@ -860,26 +890,35 @@ class RowRmsProp:
 
     def __init__(self, network: Network) -> None:
         self.tables = tables_of(network)
-        self.mean_squares = [table.weight.new_zeros(len(table.weight)) for table in self.tables]
-        self.steps = 0
+        self.state = {
+            name: one.weight.new_zeros(len(one.weight)) for name, one in self.tables.items()
+        }
+        self.state["steps"] = torch.tensor(0)
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
-        self.steps += 1
-        bias_correction = 1 - self.DECAY**self.steps
-        for table, mean_squares in zip(self.tables, self.mean_squares, strict=True):
+        self.state["steps"] += 1
+        bias_correction = 1 - self.DECAY ** int(self.state["steps"])
+        for name, table in self.tables.items():
             if (found := table.take_gradient()) is None:
                 continue
             rows, gradient = found
 
             squares = torch.linalg.vector_norm(gradient, dim=1).square() / gradient.shape[1]  # [r]
-            mean_squares.mul_(self.DECAY).index_add_(0, rows, squares, alpha=1 - self.DECAY)
-            typical = (mean_squares.index_select(0, rows) / bias_correction).sqrt() + 1e-9  # [r]
+            means = (
+                self.state[name].mul_(self.DECAY).index_add_(0, rows, squares, alpha=1 - self.DECAY)
+            )
+            typical = (means.index_select(0, rows) / bias_correction).sqrt() + 1e-9  # [r]
 
             step_sizes = learning_rate * table.rate_factor / typical
             updated = table.weight.index_select(0, rows).addcmul_(gradient, -step_sizes[:, None])
             table.weight.index_copy_(0, rows, updated)
             table.moved.index_fill_(0, rows.cpu(), True)
+
+
+def is_matrix(weights: Tensor) -> bool:
+    """One with only a few rows or columns, such as an output layer, is too thin to count."""
+    return weights.ndim > 1 and min(weights.flatten(1).shape) > 8
 
 
 class Muon:
@@ -891,26 +930,19 @@ class Muon:
 
     MOMENTUM = 0.9
     RATE_FACTOR = 0.6
-    THIN = 8  # a matrix with no more rows or columns, such as an output layer, is left to Adam
 
     def __init__(self, network: Network) -> None:
-        self.matrices = [
-            weights
-            for weights in network.parameters()
-            if weights.ndim > 1 and min(weights.flatten(1).shape) > self.THIN
-        ]
-        self.momenta = [torch.zeros_like(weights) for weights in self.matrices]
+        self.weights = by_name(one for one in network.named_parameters() if is_matrix(one[1]))
+        self.state = {name: torch.zeros_like(weights) for name, weights in self.weights.items()}
 
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
-        """It uses up the matrices' gradients, so that Adam then moves only the other weights."""
-        for weights, momentum in zip(self.matrices, self.momenta, strict=True):
+        for name, weights in self.weights.items():
             if weights.grad is not None:
-                momentum.lerp_(weights.grad, 1 - self.MOMENTUM)
+                momentum = self.state[name].lerp_(weights.grad, 1 - self.MOMENTUM)
                 nesterov = weights.grad.lerp(momentum, self.MOMENTUM).flatten(1)
                 step_size = learning_rate * self.RATE_FACTOR * math.sqrt(max(nesterov.shape))
                 weights.sub_(step_size * orthogonalised(nesterov).reshape_as(weights))
-                weights.grad = None
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -923,6 +955,41 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)  # beta G + alpha G G
         matrix = torch.addmm(matrix, factor, matrix, beta=3.4445)  # beta M + factor M
     return matrix
+
+
+class Adam:
+    """PyTorch's Adam for the other weights. Its class would take seconds to import a compiler."""
+
+    def __init__(self, network: Network) -> None:
+        self.weights = by_name(one for one in network.named_parameters() if not is_matrix(one[1]))
+        self.state = {
+            name: {
+                "exp_avg": torch.zeros_like(weights),
+                "exp_avg_sq": torch.zeros_like(weights),
+                "step": torch.zeros((), dtype=torch.float32, device=weights.device),
+            }
+            for name, weights in self.weights.items()
+        }
+
+    @torch.no_grad()
+    def step(self, learning_rate: float) -> None:
+        names = [name for name, weights in self.weights.items() if weights.grad is not None]
+        adam(
+            params=[self.weights[name] for name in names],
+            grads=[self.weights[name].grad for name in names],
+            exp_avgs=[self.state[name]["exp_avg"] for name in names],
+            exp_avg_sqs=[self.state[name]["exp_avg_sq"] for name in names],
+            state_steps=[self.state[name]["step"] for name in names],
+            max_exp_avg_sqs=[],
+            lr=learning_rate,
+            beta1=0.9,
+            beta2=0.99,
+            eps=1e-8,
+            weight_decay=0,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
 
 
 class Planes(NamedTuple):
@@ -951,11 +1018,7 @@ class Features:
         self._kinds = rules.pack(members)[:, None]  # [kinds, 1]
         scales = np.tile(1 / np.maximum(4, members.sum(1) // 2), len(Planes._fields))
         self._scales = torch.tensor([*scales, 1]).float()  # keep the counts near 1
-
-        half = rules.size // 2
-        corners = itertools.product((0, rules.size - half), repeat=2)
-        quarters = [rules.mask(block_of(top, left, half, half)) for top, left in corners]
-        self._quarters = rules.batch(quarters)[:, None]  # [4, 1]
+        self._quarters = rules.batch(rules.quarters)[:, None]  # [4, 1]
 
     def planes(self, positions: Positions) -> Planes:
         own, opp, moves = positions.own, positions.opp, positions.moves
@@ -1509,6 +1572,9 @@ class Option(NamedTuple):
         return not isinstance(self.default, float) and not isinstance(self.low, float)
 
 
+REPLAY_SIZE = Option(100_000, 1, 2_000_000, "moves in the replay buffer")
+
+
 @dataclass(frozen=True)
 class Settings:
     """All that decides how a run learns. Checkpoints and metrics record it."""
@@ -1557,9 +1623,11 @@ class Learner(ABC):
         self.rng = rng
         self.must_hurry: Callable[[], bool] = lambda: False  # for a move that takes seconds
         self.replay: Samples = {}
-        self.optimizer = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
-        self.matrix_optimizer = Muon(network)
-        self.table_optimizer = RowRmsProp(network)
+        self.optimizers: dict[str, Muon | RowRmsProp | Adam] = {
+            "muon": Muon(network),
+            "tables": RowRmsProp(network),
+            "adam": Adam(network),
+        }
 
     @abstractmethod
     def score(self, actor: Network, games: Positions, rng: Rng) -> Array:
@@ -1615,14 +1683,11 @@ class Learner(ABC):
         """One gradient step: Muon for matrices, RMSProp for tables, and Adam for the rest."""
         if not abs(loss.item()) < self.LARGEST_LOSS:
             raise diverged(f"the loss reached {loss.item():.3g}")
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-
-        self.matrix_optimizer.step(learning_rate)
-        self.table_optimizer.step(learning_rate)
-        self.optimizer.param_groups[0]["lr"] = learning_rate
-        self.optimizer.step()
+        for optimizer in self.optimizers.values():
+            optimizer.step(learning_rate)
 
     def state(self) -> dict[str, Any]:
         """What else the rule needs to go on after a stop: numbers, arrays, tensors, dicts."""
@@ -1630,6 +1695,15 @@ class Learner(ABC):
 
     def restore(self, state: Mapping[str, Any]) -> None:  # noqa: B027 - most rules keep nothing
         """Take back what `state` gave."""
+
+    def state_dict(self) -> dict[str, Any]:
+        states = {name: optimizer.state for name, optimizer in self.optimizers.items()}
+        return {**states, "replay": self.replay, "rule": self.state()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        fill({name: optimizer.state for name, optimizer in self.optimizers.items()}, state)
+        self.replay = state["replay"]
+        self.restore(state["rule"])
 
 
 class LookaheadLearner(Learner):
@@ -1761,7 +1835,7 @@ class DqnLearner(Learner):
     OPTIONS: ClassVar = {
         "epsilon": Option(0.1, 0, 1, "share of random moves"),
         "discount": Option(0.99, 0, 1, "discount for each move"),
-        "replay_size": Option(100_000, 1, 2_000_000, "moves in the replay buffer"),
+        "replay_size": REPLAY_SIZE,
         "target_every": Option(8, 1, 10**6, "gradient steps between copies of the target"),
         "target_steps": Option(6, 1, 16, "moves of the game that a target follows"),
     }
@@ -1820,11 +1894,10 @@ class DqnLearner(Learner):
             self.target.load_state_dict(self.network.state_dict())
 
     def state(self) -> dict[str, Any]:
-        return {"target": self.target.state_dict(), "updates": self.updates}
+        return {"target": weights_of(self.target), "updates": self.updates}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        weights = zip(self.target.state_dict(), state["target"].values(), strict=True)
-        self.target.load_state_dict(dict(weights))  # by order, since torch.compile renames them
+        fill(weights_of(self.target), state["target"])
         self.updates = state["updates"]
 
 
@@ -1833,7 +1906,7 @@ class AlphaZeroLearner(Learner):
 
     OPTIONS: ClassVar = {
         "train_sims": Option(16, 1, 1600, "simulations for each move of self-play"),
-        "replay_size": Option(100_000, 1, 2_000_000, "moves in the replay buffer"),
+        "replay_size": REPLAY_SIZE,
     }
     BATCH_SIZE = 256  # a move costs a whole search, and rounds must stay short
     REPLAYS = 2
@@ -1951,6 +2024,11 @@ class Run:
         self.games = staggered_games(network.rules, settings.batch_size, self.learner.rng)
         self.waiting: Samples = {}  # moves whose target is the outcome of a game still in play
         self.losses: dict[str, float] = {}  # the latest
+        self.identity: str | None = None  # marks its files, if it has any
+
+        is_trained = settings.warm_games + progress.episodes > 0
+        self._average = copy.deepcopy(network) if is_trained else None
+        self._averaged_at = progress.episodes
 
     def _rng(self) -> Rng:
         """Each round has a seed of its own, so a checkpoint needs no random state."""
@@ -1995,6 +2073,25 @@ class Run:
         samples = joined_rows(self.waiting, samples)
         self.waiting = rows_of(samples, samples["game"] != ENDED)
         return rows_of(samples, samples.pop("game") == ENDED)
+
+    def playing_network(self) -> Network:
+        """What a checkpoint plays by. While a trained network trains on, that is an average.
+
+        The raised learning rate makes the weights noisy until the budget's end, and a run that
+        stops before that must not be weaker than the network that it began with. So a running
+        (Polyak) average starts at that network, and follows the weights from a distance.
+        """
+        progress, warm_games = self.progress, self.settings.warm_games
+        if self._average is None or progress.finished or not warm_games + progress.first_episode:
+            return self.network
+
+        share = 3 * (progress.episodes - self._averaged_at) / (warm_games + progress.episodes)
+        self._averaged_at = progress.episodes
+        latest = weights_of(self.network)
+        for name, mean in weights_of(self._average).items():
+            moves = mean.is_floating_point() and not mean.equal(latest[name])  # no count or mask
+            mean.copy_(mean.lerp(latest[name], min(share, 1)) if moves else latest[name])
+        return self._average
 
 
 class Supervisor(Protocol):
@@ -2148,7 +2245,11 @@ def require_writable(path: Path) -> None:
 
 
 def write_atomically(
-    path: Path, data: bytes, keep_as: Path | None = None, like: Path | None = None, run: str = ""
+    path: Path,
+    data: bytes,
+    keep_as: Path | None = None,
+    like: Path | None = None,
+    run: str | None = None,
 ) -> None:
     """Whatever happens, `path` holds its old content or all of `data`. `keep_as` gets the old.
 
@@ -2205,6 +2306,10 @@ def read_line(limit: int) -> str | None:
     while len(rest) == limit and not rest.endswith("\n"):
         rest = sys.stdin.readline(limit)
     return line or None
+
+
+LOOPBACK, DEFAULT_PORT = "127.0.0.1", 2400  # where `serve` and `bot` meet
+DEFAULT_URL = f"http://{LOOPBACK}:{DEFAULT_PORT}"
 
 
 def piped_process(command: Sequence[str], stderr: IO[bytes]) -> Any:
@@ -2281,24 +2386,19 @@ def held_to_cores(count: int | None) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def torch_threads(count: int) -> Iterator[None]:
-    """On small arrays torch's threads mostly wait for each other, above all on a busy machine."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
+def borrowed(get: Callable[[], Any], put: Callable[[Any], object], value: object) -> Iterator[None]:
+    """Change a library's setting, and give the caller's own back afterwards."""
+    before = get()
+    put(value)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        put(before)
 
 
-@contextlib.contextmanager
-def default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(before)
+# On small arrays torch's threads mostly wait for each other, above all on a busy machine.
+torch_threads = functools.partial(borrowed, torch.get_num_threads, torch.set_num_threads)
+default_dtype = functools.partial(borrowed, torch.get_default_dtype, torch.set_default_dtype)
 
 
 @contextlib.contextmanager
@@ -2306,6 +2406,19 @@ def plain_torch() -> Iterator[None]:
     """For building and training networks: float32 and gradients, whatever the caller has set."""
     with default_dtype(torch.float32), torch.inference_mode(False), full_precision():
         yield  # leaving inference mode also turns gradients on
+
+
+@contextlib.contextmanager
+def training_conditions() -> Iterator[None]:
+    """Denormal numbers are off too, since fading optimiser moments would slow a CPU tenfold."""
+    no_denormals = borrowed(lambda: sys.float_info.min / 2 == 0, torch.set_flush_denormal, True)
+    try:
+        with no_denormals, torch_threads(1), plain_torch():
+            yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RunError("out of memory; lower --batch-size, --width or --depth") from None
 
 
 class Stopwatch:
@@ -2364,8 +2477,9 @@ def stop_requests() -> Iterator[threading.Event]:
 # Board
 # ==================================================================================================
 
-BOARD_SIZE = Option(8, 4, 16, "squares along a side")
-BOARD_SIZES = (8, 6, 10, 4, 12, 14, 16, 5, 7, 9, 11, 13, 15)  # the usual ones first
+SMALLEST, LARGEST = 4, 16
+BOARD_SIZE = Option(8, SMALLEST, LARGEST, "squares along a side")
+BOARD_SIZES = range(SMALLEST, LARGEST + 1)
 PASS = -1
 COLORS = ("black", "white")
 PASS_WORDS = ("pass", "pa", "ps", "--")
@@ -2379,12 +2493,15 @@ MOVE_TOKEN = re.compile(
     rf"(?P<move>[a-z]\d+|{ANY_PASS})|(?P<result>{RESULT})|(?P<number>{BARE_NUMBER})"
     rf"|(?P<filler>{FILLER})|(?P<other>\S{{1,20}})"
 )
-DIAGRAM_ROW = re.compile(r"(?m)^ *\d\d?[ |]++(?=.*[xo])(?:[-.xo*+][][ |]*){4,16}\d*$")
+DIAGRAM_ROW = re.compile(
+    rf"(?m)^ *\d\d?[ |]++(?=.*[xo])(?:[-.xo*+][][ |]*){{{SMALLEST},{LARGEST}}}\d*$"
+)
 
 
 def checked_rules(size: Any) -> Rules:
-    if not isinstance(size, numbers.Integral) or not BOARD_SIZE.low <= int(size) <= BOARD_SIZE.high:
-        raise ReversiError(f"the board size must be from 4 to 16, not {quoted(repr(size))}")
+    if not isinstance(size, numbers.Integral) or int(size) not in BOARD_SIZES:
+        sizes = f"from {SMALLEST} to {LARGEST}"
+        raise ReversiError(f"the board size must be {sizes}, not {quoted(repr(size))}")
     return rules_for(int(size))
 
 
@@ -2528,7 +2645,7 @@ class Board:
 
     def transcript(self) -> str:
         """The moves so far, such as "f5d6c3", without passes."""
-        return "".join(self.name_of(square) for square in self.plies if square != PASS)
+        return "".join(map(self.name_of, self.played()))
 
     def to_string(self) -> str:
         """The position as `from_string` reads it."""
@@ -2624,12 +2741,16 @@ class Board:
             self.play(PASS)
         return forced
 
+    def played(self) -> list[int]:
+        """The squares so far. As in printed games, a pass is no move."""
+        return [square for square in self.plies if square != PASS]
+
     def last_square(self) -> int | None:
-        return next((square for square in reversed(self.plies) if square != PASS), None)
+        return next(reversed(self.played()), None)
 
     def move_number(self) -> int:
-        """The number of the next move; as in printed games, passes have none."""
-        return len(self.plies) - self.plies.count(PASS) + 1
+        """The number of the next move."""
+        return len(self.played()) + 1
 
     def replay_move(self, move: str, color: str | None = None) -> None:
         """Play a move from a record, which may have left out the pass before it."""
@@ -2678,6 +2799,9 @@ class Board:
     def colored_plies(self) -> list[tuple[str, int]]:
         first = COLORS.index(self.origin().turn)
         return [(COLORS[(first + ply) % 2], square) for ply, square in enumerate(self.plies)]
+
+    def colored_moves(self) -> list[tuple[str, int]]:
+        return [(color, square) for color, square in self.colored_plies() if square != PASS]
 
     def compact(self) -> None:
         """Drop what `undo` can work out again, which keeps an archive of games small."""
@@ -2804,10 +2928,101 @@ def require_board(board: Board, size: int | None, user: str) -> None:
 
 
 # ==================================================================================================
-# Outside modules
+# Settings
 # ==================================================================================================
 
-OUTSIDE = "module"  # stands for the trunk in the settings of a run that trains one
+OUTSIDE = "module"  # stands for the trunk, in the settings of a run that trains the user's module
+DEFAULT_ALGO, DEFAULT_TRUNK = next(iter(LEARNERS)), next(iter(TRUNKS))
+DEFAULT_RULE = LEARNERS[DEFAULT_ALGO]
+SEED = Option(0, 0, 2**32 - 1, "seed of the weights and the games")
+COMMON_OPTIONS = {
+    "board_size": BOARD_SIZE,
+    "seed": SEED,
+    "shaping": Option(0.0, 0.0, 10, "weight of the dense reward from weighted squares"),
+    "width": Option(64, 8, 256, "units in a hidden layer, or channels"),
+    "depth": Option(2, 1, 16, "hidden layers, or residual blocks"),
+    "batch_size": Option(DEFAULT_RULE.BATCH_SIZE, 1, 8192, "the most games played side by side"),
+    "learning_rate": Option(DEFAULT_RULE.LEARNING_RATE, 1e-7, 1, "peak learning rate"),
+}
+RECORDED = {"warm_start": 0, "warm_games": 0, "warm_seconds": 0, "layout": LAYOUT}  # with no flag
+FIXED_FOR_A_RUN = ("board_size", "algo", "network", "shaping", "seed", "width", "depth")
+
+
+def rule_options() -> dict[str, dict[str, Option]]:
+    """For the name of each option of a learning rule, the rules that have it."""
+    options: dict[str, dict[str, Option]] = {}
+    for algo, learner in LEARNERS.items():
+        for name, option in learner.OPTIONS.items():
+            options.setdefault(name, {})[algo] = option
+    return options
+
+
+def setting_names() -> list[str]:
+    return ["algo", "network", *COMMON_OPTIONS, *rule_options()]
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    """Checked settings from the names that flags and files use. What is missing is the default."""
+    algo, trunk = values.get("algo", DEFAULT_ALGO), values.get("network", DEFAULT_TRUNK)
+    trunks = [*TRUNKS, OUTSIDE]
+    for flag, value, choices in ("--algo", algo, LEARNERS), ("--network", trunk, trunks):
+        if value not in list(choices):
+            raise ReversiError(f"{flag} must be one of {', '.join(choices)}, not {quoted(value)}")
+
+    def checked(options: Mapping[str, Option]) -> dict[str, Any]:
+        return {
+            name: checked_number(flag_name(name), values.get(name, option.default), option)
+            for name, option in options.items()
+        }
+
+    return Settings(
+        algo=algo,
+        trunk=trunk,
+        **checked(COMMON_OPTIONS),
+        **{name: int(values.get(name, default)) for name, default in RECORDED.items()},
+        options=checked(LEARNERS[algo].OPTIONS),
+    )
+
+
+def settings_by_name(settings: Settings) -> dict[str, Any]:
+    """The reverse of `settings_from`."""
+    values = asdict(settings)
+    options, trunk = values.pop("options"), values.pop("trunk")
+    return {**values, "network": trunk, **options}
+
+
+def fresh_settings(given: Mapping[str, Any]) -> Settings:
+    """The given values, and for the rest defaults that suit the rule, the trunk and the board."""
+    asked = settings_from(given)
+    rule = LEARNERS[asked.algo]
+    suited = {"batch_size": rule.BATCH_SIZE, "learning_rate": rule.LEARNING_RATE}
+    if asked.trunk != DEFAULT_TRUNK:  # dense layers over every square cost far more
+        batch_size = 64 if asked.board_size <= 10 else 16
+        suited = {"width": 32, "batch_size": batch_size, "learning_rate": Learner.LEARNING_RATE}
+    elif asked.board_size > 8:
+        suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
+    return continued_settings(settings_from({**suited, **given}), given)
+
+
+def continued_settings(settings: Settings, given: Mapping[str, Any]) -> Settings:
+    """A run's settings with the changes that it allows."""
+    old = settings_by_name(settings)
+    changed = settings_from({**old, **given})
+    for name, new in given.items():
+        if name in FIXED_FOR_A_RUN and new != old[name]:
+            raise ReversiError(
+                f"this run has {flag_name(name)} {old[name]}, not {new}; drop the flag, "
+                "name another --checkpoint, or start afresh with train --overwrite"
+            )
+        if name not in old:
+            rules = " or ".join(rule_options()[name])
+            raise ReversiError(f"{flag_name(name)} is for --algo {rules}, not {settings.algo}")
+    return changed
+
+
+# ==================================================================================================
+# Building a network
+# ==================================================================================================
 
 
 class ModuleNetwork(Network):
@@ -2885,28 +3100,53 @@ def adapted(module: nn.Module, size: int) -> Network:
     return network
 
 
-@contextlib.contextmanager
-def unchanged_on_failure(module: nn.Module | None) -> Iterator[None]:
-    """A call that is refused half way may already have put a file's weights into the module."""
-    state = module.state_dict() if isinstance(module, nn.Module) else {}
-    tensors = [
-        one for one in state.values() if torch.is_tensor(one) and not nn.parameter.is_lazy(one)
-    ]
-    copies = [one.clone() for one in tensors]
-    try:
-        yield
-    except BaseException:
-        for tensor, before in zip(tensors, copies, strict=True):
-            tensor.copy_(before)
-        raise
+class Builder(NamedTuple):
+    """Builds a network from its settings: on a built-in trunk, or around the user's module."""
+
+    module: nn.Module | None = None
+
+    def __call__(self, settings: Settings) -> Network:
+        with plain_torch(), seeded_torch(settings.seed, torch.device("cpu")):
+            network = self._trunk(settings)
+        network.shaping = settings.shaping
+        network.counts_margin = LEARNERS[settings.algo].COUNTS_MARGIN
+        return network
+
+    def _trunk(self, settings: Settings) -> Network:
+        if self.module is not None and settings.trunk != OUTSIDE:
+            raise ReversiError(f"it has the {settings.trunk} trunk, and so takes no network=")
+        if self.module is not None:
+            return adapted(self.module, settings.board_size)
+        if settings.trunk == OUTSIDE:
+            way_in = "open it in Python with load_network(..., network=...)"
+            raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
+
+        shape = settings.width, settings.depth, settings.layout
+        with torch.device("cpu"):
+            return TRUNKS[settings.trunk](rules_for(settings.board_size), *shape)
+
+    @contextlib.contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        """A call that is refused half way may already have put a file's weights into the module."""
+        state = self.module.state_dict() if isinstance(self.module, nn.Module) else {}
+        tensors = [
+            one for one in state.values() if torch.is_tensor(one) and not nn.parameter.is_lazy(one)
+        ]
+        copies = [one.clone() for one in tensors]
+        try:
+            yield
+        except BaseException:
+            for tensor, before in zip(tensors, copies, strict=True):
+                tensor.copy_(before)
+            raise
+
+
+BUILT_IN = Builder()
 
 
 def load_weights(network: Network, weights: Mapping[str, Tensor]) -> None:
     """All of them or none; torch alone would load those that fit before it complains."""
-    ours, theirs = (
-        {name.replace("_orig_mod.", ""): tensor for name, tensor in tensors.items()}
-        for tensors in (network.state_dict(), weights)  # torch.compile puts that into the names
-    )
+    ours, theirs = weights_of(network), by_name(weights.items())
     for name in ours | theirs:
         has, needs = (list(one[name].shape) if name in one else "nothing" for one in (ours, theirs))
         if has != needs:
@@ -2915,119 +3155,94 @@ def load_weights(network: Network, weights: Mapping[str, Tensor]) -> None:
 
 
 # ==================================================================================================
-# Settings
+# Older formats
 # ==================================================================================================
 
-COMMON_OPTIONS = {
-    "board_size": BOARD_SIZE,
-    "seed": Option(0, 0, 2**32 - 1, "seed of the weights and the games"),
-    "shaping": Option(0.0, 0.0, 10, "weight of the dense reward from weighted squares"),
-    "width": Option(64, 8, 256, "units in a hidden layer, or channels"),
-    "depth": Option(2, 1, 16, "hidden layers, or residual blocks"),
-    "batch_size": Option(2048, 1, 8192, "the most games played side by side"),
-    "learning_rate": Option(0.002, 1e-7, 1, "peak learning rate"),
-}
-DEFAULT_ALGO, DEFAULT_TRUNK = next(iter(LEARNERS)), next(iter(TRUNKS))
-RECORDED = {"warm_start": 0, "warm_games": 0, "warm_seconds": 0, "layout": LAYOUT}  # with no flag
-FIXED_FOR_A_RUN = ("board_size", "algo", "network", "shaping", "seed", "width", "depth")
+# All that is known of what earlier releases stored. Skip it unless you change what a run stores.
+
+CHECKPOINT_FORMAT = 5
+ADOPTED = "old"  # begins the identity of a run that was stored without one
 
 
-def rule_options() -> dict[str, dict[str, Option]]:
-    """For the name of each option of a learning rule, the rules that have it."""
-    options: dict[str, dict[str, Option]] = {}
-    for algo, learner in LEARNERS.items():
-        for name, option in learner.OPTIONS.items():
-            options.setdefault(name, {})[algo] = option
-    return options
+def upgraded(content: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's content with today's keys. `upgraded_tensors` does the rest."""
+    if content["format"] == 1:
+        content = from_format_1(content)
+    if content["format"] <= 2:
+        content = {**content, "run": None, "settings": {**content["settings"], "layout": 1}}
+    if content["format"] <= 3 and (old := content["training"]):  # it learned a round late
+        content = {**content, "training": {**old, "unlearned": old["pending"], "waiting": {}}}
+    return content
 
 
-def setting_names() -> list[str]:
-    return ["algo", "network", *COMMON_OPTIONS, *rule_options()]
+def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    old = content["training"]
+    if old is None:
+        return {**content, "episodes": 0, "seconds": 0.0}
 
-
-def settings_from(values: Mapping[str, Any]) -> Settings:
-    """Checked settings from the names that flags and files use. What is missing is the default."""
-    algo, trunk = values.get("algo", DEFAULT_ALGO), values.get("network", DEFAULT_TRUNK)
-    trunks = [*TRUNKS, OUTSIDE]
-    for flag, value, choices in ("--algo", algo, LEARNERS), ("--network", trunk, trunks):
-        if value not in list(choices):
-            raise ReversiError(f"{flag} must be one of {', '.join(choices)}, not {quoted(value)}")
-
-    def checked(options: Mapping[str, Option]) -> dict[str, Any]:
+    def columns(tensors: Mapping[str, Tensor], oldest: int = 0) -> dict[str, Any]:
+        bitboards = "own", "opp", "next_own", "next_opp"
         return {
-            name: checked_number(flag_name(name), values.get(name, option.default), option)
-            for name, option in options.items()
+            name: {"bitboards" if name in bitboards else "array": column.roll(-oldest, 0)}
+            for name, column in tensors.items()
         }
 
-    return Settings(
-        algo=algo,
-        trunk=trunk,
-        **checked(COMMON_OPTIONS),
-        **{name: int(values.get(name, default)) for name, default in RECORDED.items()},
-        options=checked(LEARNERS[algo].OPTIONS),
-    )
+    pending, learner = dict(old["pending"]), old["learner"]
+    if "policy" in pending:  # it was a softmax of the scores
+        pending["scores"] = (0.035 * pending.pop("policy").log()).clamp(min=ILLEGAL)
+    training = {
+        "progress": {**old["progress"], "snapshots": 0, "snapshots_kept": 0},
+        "adam": learner["adam"],
+        "muon": [],
+        "tables": learner["tables"],
+        "rule": {name: learner[name] for name in ("target", "updates") if name in learner},
+        "replay": columns(learner.get("replay", {}), learner.get("oldest", 0)),
+        "pending": columns(pending),
+        "games": columns(old["games"]),
+        "weights": None,
+    }
+    progress = {name: old["progress"][name] for name in ("episodes", "seconds")}
+    return {**content, **progress, "training": training}
 
 
-def settings_by_name(settings: Settings) -> dict[str, Any]:
-    """The reverse of `settings_from`."""
-    values = asdict(settings)
-    options, trunk = values.pop("options"), values.pop("trunk")
-    return {**values, "network": trunk, **options}
+def upgraded_tensors(content: dict[str, Any], network: Network) -> dict[str, Any]:
+    """Up to format 4 the optimisers stored lists, and only the network knows their names."""
+    if content["format"] > 4 or not (old := content["training"]):
+        return content
+    parameters, momenta = list(by_name(network.named_parameters())), Muon(network).state
+    moments = {parameters[number]: state for number, state in old["adam"]["state"].items()}
+    mean_squares = dict(zip(tables_of(network), old["tables"]["squares"], strict=True))
+    named = {
+        "adam": Adam(network).state | moments,
+        "muon": momenta | dict(zip(momenta, old["muon"], strict=False)),  # format 1 had no Muon
+        "tables": {**mean_squares, "steps": torch.tensor(old["tables"]["steps"])},
+    }
+    if target := old["rule"].get("target"):
+        named["rule"] = {**old["rule"], "target": by_name(target.items())}
+    return {**content, "training": old | named}
 
 
-def fresh_settings(given: Mapping[str, Any]) -> Settings:
-    """The given values, and for the rest defaults that suit the rule, the trunk and the board."""
-    asked = settings_from(given)
-    rule = LEARNERS[asked.algo]
-    suited = {"batch_size": rule.BATCH_SIZE, "learning_rate": rule.LEARNING_RATE}
-    if asked.trunk != DEFAULT_TRUNK:  # dense layers over every square cost far more
-        batch_size = 64 if asked.board_size <= 10 else 16
-        suited = {"width": 32, "batch_size": batch_size, "learning_rate": Learner.LEARNING_RATE}
-    elif asked.board_size > 8:
-        suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
-    return continued_settings(settings_from({**suited, **given}), given)
+def learn_what_was_pending(run: Run, state: Mapping[str, Any]) -> None:
+    if state.get("unlearned"):
+        run.learner.update(state["unlearned"], run.learning_rate())
 
 
-def continued_settings(settings: Settings, given: Mapping[str, Any]) -> Settings:
-    """A run's settings with the changes that it allows."""
-    old = settings_by_name(settings)
-    changed = settings_from({**old, **given})
-    for name, new in given.items():
-        if name in FIXED_FOR_A_RUN and new != old[name]:
-            raise ReversiError(
-                f"this run has {flag_name(name)} {old[name]}, not {new}; drop the flag, "
-                "name another --checkpoint, or start afresh with train --overwrite"
-            )
-        if name not in old:
-            rules = " or ".join(rule_options()[name])
-            raise ReversiError(f"{flag_name(name)} is for --algo {rules}, not {settings.algo}")
-    return changed
+def wrote(run: str | None, signed: str | None) -> bool:
+    """Whether a file with that identity is the run's. In formats 1 and 2 no file had one."""
+    return signed == run or (signed is None and str(run).startswith(ADOPTED))
 
 
-def new_network(settings: Settings, module: nn.Module | None = None) -> Network:
-    if module is not None and settings.trunk != OUTSIDE:
-        raise ReversiError(f"it has the {settings.trunk} trunk, and so takes no network=")
-    if module is None and settings.trunk == OUTSIDE:
-        way_in = "open it in Python with load_network(..., network=...)"
-        raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
-
-    size, shape = settings.board_size, (settings.width, settings.depth, settings.layout)
-    with plain_torch(), seeded_torch(settings.seed, cpu := torch.device("cpu")):
-        if module is None:
-            with cpu:
-                network = TRUNKS[settings.trunk](rules_for(size), *shape)
-        else:
-            network = adapted(module, size)
-    network.shaping = settings.shaping
-    network.counts_margin = LEARNERS[settings.algo].COUNTS_MARGIN
-    return network
+def earlier_metrics(checkpoint: Path) -> Path | None:
+    """Formats 1 and 2 gave the metrics of some runs another name than today's."""
+    names = Path(f"{checkpoint}.jsonl"), checkpoint.with_suffix(".jsonl")
+    return next((path for path in names if path.exists() and path.stat().st_size), None)
 
 
 # ==================================================================================================
 # Checkpoints
 # ==================================================================================================
 
-CHECKPOINT_FORMAT = 4
+
 MOST_INFLATION = 2**30  # bytes that a checkpoint may hold beyond its size on disk
 
 
@@ -3047,7 +3262,7 @@ class TrainedNetwork:
     seconds: float = 0.0
     training: dict[str, Any] | None = None  # what a run needs to go on; None for weights alone
     run: str | None = None  # the identity of the run that wrote it, if it says
-    path: Path | None = None  # where `network_for` found it
+    path: Path | None = None  # the file that it was read from
 
     @property
     def size(self) -> int:
@@ -3108,13 +3323,13 @@ def positions_in(planes: object, rules: Rules) -> Positions:
 
 def has_finite_weights(network: Network) -> bool:
     """A module's own buffers are left out, since a mask may hold infinities."""
-    learned = [*network.parameters(), *(table.weight for table in tables_of(network))]
+    learned = [*network.parameters(), *(table.weight for table in tables_of(network).values())]
     return all(weights.isfinite().all() for weights in learned)
 
 
 def checkpoint_bytes(trained: TrainedNetwork, weights: Mapping[str, Tensor] | None = None) -> bytes:
     """Only tensors, numbers, strings, lists and dicts, so that loading runs no code."""
-    weights = weights or trained.network.state_dict()
+    weights = weights or weights_of(trained.network)
     if not has_finite_weights(trained.network):
         raise diverged("the weights are no longer finite")
     content = {
@@ -3134,7 +3349,7 @@ def checkpoint_bytes(trained: TrainedNetwork, weights: Mapping[str, Tensor] | No
 
 def small_checkpoint_bytes(trained: TrainedNetwork, levels: float = 16, effort: int = 1) -> bytes:
     """Weights alone, deflated. Tables are rounded to about a `levels`th of a typical entry."""
-    weights = trained.network.state_dict()
+    weights = weights_of(trained.network)
     for name, table in trained.network.named_buffers() if tables_of(trained.network) else ():
         typical = float(table.abs().sum() / table.count_nonzero().clamp(min=1))
         step = max(typical, 1e-4) / levels
@@ -3149,47 +3364,6 @@ def small_checkpoint_bytes(trained: TrainedNetwork, levels: float = 16, effort: 
         for name in source.namelist():
             target.writestr(name, source.read(name))
     return deflated.getvalue()
-
-
-def upgraded(content: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's content in today's format. No other code knows the older ones."""
-    if content["format"] == 1:
-        content = from_format_1(content)
-    if content["format"] <= 2:
-        content = {**content, "settings": {**content["settings"], "layout": 1}}
-    if content["format"] <= 3 and (old := content["training"]):  # it learned a round late
-        content = {**content, "training": {**old, "unlearned": old["pending"], "waiting": {}}}
-    return content
-
-
-def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
-    old = content["training"]
-    if old is None:
-        return {**content, "episodes": 0, "seconds": 0.0}
-
-    def columns(tensors: Mapping[str, Tensor], oldest: int = 0) -> dict[str, Any]:
-        bitboards = "own", "opp", "next_own", "next_opp"
-        return {
-            name: {"bitboards" if name in bitboards else "array": column.roll(-oldest, 0)}
-            for name, column in tensors.items()
-        }
-
-    pending, learner = dict(old["pending"]), old["learner"]
-    if "policy" in pending:  # it was a softmax of the scores
-        pending["scores"] = (0.035 * pending.pop("policy").log()).clamp(min=ILLEGAL)
-    training = {
-        "progress": {**old["progress"], "snapshots": 0, "snapshots_kept": 0},
-        "adam": learner["adam"],
-        "muon": [],
-        "tables": learner["tables"],
-        "rule": {name: learner[name] for name in ("target", "updates") if name in learner},
-        "replay": columns(learner.get("replay", {}), learner.get("oldest", 0)),
-        "pending": columns(pending),
-        "games": columns(old["games"]),
-        "weights": None,
-    }
-    progress = {name: old["progress"][name] for name in ("episodes", "seconds")}
-    return {**content, **progress, "training": training}
 
 
 def bytes_in(content: object) -> int:
@@ -3227,15 +3401,16 @@ def stored_settings(stored: Mapping[str, Any]) -> Settings:
 
 
 def checkpoint_from(
-    file: IO[bytes], module: nn.Module | None = None, name: object = "", way_out: str = ""
+    file: IO[bytes], build: Builder = BUILT_IN, name: object = "", way_out: str = ""
 ) -> TrainedNetwork:
     with reading_checkpoint(name, way_out):
         content = checkpoint_content(file)
         settings = stored_settings(content["settings"])
     with reading_checkpoint(name, "", damage=ReversiError):  # a module's own errors pass
-        network = new_network(settings, module)
+        network = build(settings)
 
     with reading_checkpoint(name, way_out):
+        content = upgraded_tensors(content, network)
         load_weights(network, content["weights"])
         if not has_finite_weights(network):
             raise ReversiError("its weights are not finite")
@@ -3243,7 +3418,7 @@ def checkpoint_from(
         if not all(np.isfinite(output).all() for output in outputs):
             raise ReversiError("its weights are so large that its answers are not finite")
         age = int(content["episodes"]), float(content["seconds"])
-        return TrainedNetwork(settings, network, *age, content["training"], content.get("run"))
+        return TrainedNetwork(settings, network, *age, content["training"], content["run"])
 
 
 @contextlib.contextmanager
@@ -3262,12 +3437,19 @@ def reading_checkpoint(
 
 
 def load_checkpoint(
-    path: str | Path, module: nn.Module | None = None, way_out: str = "name another, or train one"
+    path: str | Path, build: Builder = BUILT_IN, way_out: str = "name another, or train one"
 ) -> TrainedNetwork:
     if not os.path.isfile(path):
         raise ReversiError(f"there is no checkpoint file {path}; {way_out}")
     with opened(path) as file, torch_threads(1):
-        return checkpoint_from(file, module, path, way_out)
+        return replace(checkpoint_from(file, build, path, way_out), path=Path(path))
+
+
+def copied(trained: TrainedNetwork, build: Builder) -> TrainedNetwork:
+    """The same weights in another network. If the builder has a module, that takes them."""
+    if build.module is None:
+        return copy.deepcopy(trained)
+    return checkpoint_from(io.BytesIO(checkpoint_bytes(trained)), build, trained)
 
 
 # ==================================================================================================
@@ -3275,6 +3457,8 @@ def load_checkpoint(
 # ==================================================================================================
 
 Source: TypeAlias = "str | os.PathLike[str] | TrainedNetwork"
+
+Role: TypeAlias = Literal["player", "opponent", "judge"]  # the judge gives hints and reviews
 
 
 def default_checkpoint(size: int) -> Path:
@@ -3306,65 +3490,71 @@ def announce_network(label: str, trained: TrainedNetwork | None) -> None:
             notice(f"The shipped one has seen {theirs:,} games; try --checkpoint shipped")
 
 
-def candidates(named: Source | None, size: int, is_standard: bool = False) -> list[Source]:
-    """Which network plays: the first of these. This is the one place that decides it.
+@dataclass(frozen=True)
+class Networks:
+    """Which network plays. This is the one place that decides it, and it reads each file once.
 
-    A level or a review must mean the same to everyone, and so `is_standard`: unless a network is
-    named for it, it takes the shipped one. Any other agent takes the user's own.
+    Who asks            Gets the first of these that there is
+    the player          `named`, the user's own, the shipped one
+    its opponent        `opponents`, then as the player
+    the judge           `named`, the shipped one, the user's own
+
+    A level must mean the same to everyone, so it prefers the shipped network as the judge does.
+    As the opponent, it never takes `named`.
     """
-    if named is not None and not means_shipped(named):
-        return [named]
-    own, shipped = [] if named else [default_checkpoint(size)], [shipped_checkpoint(size)]
-    return [path for path in (shipped + own if is_standard else own + shipped) if path.exists()]
 
+    named: Source | None = None  # --checkpoint
+    opponents: Source | None = None  # --opponent-checkpoint
+    asked_size: int | None = None  # --board-size
+    device: str = "cpu"
+    build: Builder = BUILT_IN
+    _read: dict[Path, TrainedNetwork] = field(default_factory=dict)
 
-def network_for(
-    named: Source | None,
-    size: int | None,
-    device: str = "auto",
-    is_standard: bool = False,
-    module: nn.Module | None = None,
-) -> TrainedNetwork:
-    """With no `size`, it is that of the named network, or else 8. `module` takes the weights."""
-    usual_size = size or BOARD_SIZE.default
-    if not (found := candidates(named, usual_size, is_standard)):
+    def size(self) -> int:
+        """The board size to play on: a named network's, the one asked for, or else 8."""
+        for source in self.named, self.opponents:
+            if source is not None and not means_shipped(source):
+                return self._opened(source).size
+        return self.asked_size or BOARD_SIZE.default
+
+    def has_any(self) -> bool:
+        return bool(self._sources(self.named, prefers_shipped=False))
+
+    def find(self, role: Role = "player", is_level: bool = False) -> TrainedNetwork:
+        named = self.named
+        if role == "opponent":
+            named = self.opponents or (None if is_level else self.named)
+        if sources := self._sources(named, prefers_shipped=is_level or role == "judge"):
+            return self._opened(sources[0])
+
+        size = self.size()
         if named:
-            raise ReversiError(f"no network is shipped for {board_name(usual_size)}; train one")
-        command = "train" + (f" --board-size {size}" if usual_size != BOARD_SIZE.default else "")
+            raise ReversiError(f"no network is shipped for {board_name(size)}; train one")
+        command = "train" + (f" --board-size {size}" if size != BOARD_SIZE.default else "")
         way_out = f"run '{command}' first, or name a network"
-        way_out += " (for a level as opponent, by --opponent-checkpoint)" if is_standard else ""
-        raise ReversiError(f"there is no {default_checkpoint(usual_size)} yet; {way_out}")
+        if is_level and role == "opponent":
+            way_out += " (for a level as opponent, by --opponent-checkpoint)"
+        raise ReversiError(f"there is no {default_checkpoint(size)} yet; {way_out}")
 
-    if not isinstance(trained := found[0], TrainedNetwork):
-        path = checked_path("a checkpoint", trained)
-        load = loaded if module is None else loaded.__wrapped__
-        trained = load(path, file_version(path), device, module)
-    if size and size != trained.size:
-        sizes = f"{board_name(trained.size)}, not for {board_name(size)}"
-        raise ReversiError(f"{found[0]} is a network for {sizes}")
-    return trained
+    def _sources(self, named: Source | None, prefers_shipped: bool) -> list[Source]:
+        if named is not None and not means_shipped(named):
+            return [named]
+        own, shipped = default_checkpoint(self.size()), shipped_checkpoint(self.size())
+        paths = [shipped] if named else [shipped, own] if prefers_shipped else [own, shipped]
+        return [path for path in paths if path.exists()]
 
+    def _opened(self, source: Source) -> TrainedNetwork:
+        trained = source if isinstance(source, TrainedNetwork) else self._loaded(source)
+        if self.asked_size not in (None, trained.size):
+            sizes = f"{board_name(trained.size)}, not for {board_name(self.asked_size or 0)}"
+            raise ReversiError(f"{source} is a network for {sizes}")
+        return trained
 
-def file_version(path: Path) -> object:
-    found = path.stat() if os.path.isfile(path) else None
-    return found and (found.st_ino, found.st_ctime_ns, found.st_size)
-
-
-@functools.lru_cache(maxsize=2)
-def loaded(path: Path, version: object, device: str, module: nn.Module | None) -> TrainedNetwork:
-    """A command may want one file for an agent, its opponent, the levels and the hints."""
-    trained = load_checkpoint(path, module)
-    placed(trained.network, device)
-    return replace(trained, training=None, path=path)
-
-
-def size_for(named: Source | None, asked: int | None, device: str = "cpu") -> int:
-    """The board size to play on: the one asked for, the named network's, or else 8."""
-    require_device(device)
-    size = None if asked is None else checked_rules(asked).size
-    if named is None or means_shipped(named):
-        return size or BOARD_SIZE.default
-    return network_for(named, size, device).size
+    def _loaded(self, source: object) -> TrainedNetwork:
+        if (path := checked_path("a checkpoint", source)) not in self._read:
+            self._read[path] = replace(load_checkpoint(path, self.build), training=None)
+            placed(self._read[path].network, self.device)
+        return self._read[path]
 
 
 # ==================================================================================================
@@ -3398,33 +3588,47 @@ def copy_table(table: PatternTable, size: int, source: PatternTable, source_size
         table.weight.numpy()[table.patterns[name].rows] = spread
 
 
-def warm_start(
-    given: Mapping[str, Any], source: TrainedNetwork, name: object, module: nn.Module | None
-) -> TrainedNetwork:
-    """A new network, for any board size, that takes over what fits from `source`."""
+def warm_source(init: Source, size: int, build: Builder) -> TrainedNetwork:
+    if isinstance(init, TrainedNetwork):
+        return init
+    if means_shipped(init):
+        init = shipped_checkpoint(nearest_shipped_size(size))
+    return load_checkpoint(checked_path("a checkpoint", init), build)
+
+
+def warm_settings(given: Mapping[str, Any], source: TrainedNetwork) -> Settings:
+    """The source sets the network's shape, and its shaping unless that is given."""
     theirs = settings_by_name(source.settings)
     inherited = {key: theirs[key] for key in ("network", "width", "depth")}
     for key, value in inherited.items():
         if given.get(key, value) != value:
-            flag = flag_name(key)
+            flag, name = flag_name(key), source.path or "a network"
             raise ReversiError(f"{name} has {flag} {value}, but this run has {flag} {given[key]}")
-    inherited["shaping"] = theirs["shaping"] if module is None else 0
+    inherited["shaping"] = 0 if source.settings.trunk == OUTSIDE else theirs["shaping"]
+
     settings = fresh_settings({**inherited, **given, "warm_start": source.size})
-    if all(getattr(settings, key) == theirs[key] for key in ("board_size", "algo", "shaping")):
-        settings = replace(  # nothing is to be learned anew, so the source is trained on
-            settings,
-            warm_games=source.settings.warm_games + source.episodes,
-            warm_seconds=source.settings.warm_seconds + round(source.seconds),
-            layout=source.settings.layout,
-        )
+    if any(getattr(settings, key) != theirs[key] for key in ("board_size", "algo", "shaping")):
+        return settings
+    return replace(  # nothing is to be learned anew, so the source is trained on
+        settings,
+        warm_games=source.settings.warm_games + source.episodes,
+        warm_seconds=source.settings.warm_seconds + round(source.seconds),
+        layout=source.settings.layout,
+    )
 
-    network = new_network(settings, module)
-    tables = dict(network.named_buffers()) if module is None else {}  # they are filled below
-    load_weights(network, source.network.state_dict() | tables)
-    for table, other in zip(tables_of(network), tables_of(source.network), strict=True):
-        copy_table(table, settings.board_size, other, source.size)
 
-    notice(f"Warm start from {name} ({board_name(source.size)}).")
+def warm_start(given: Mapping[str, Any], init: Source, build: Builder) -> TrainedNetwork:
+    """A new network, for any board size, that takes over what fits from another."""
+    source = warm_source(init, settings_from(given).board_size, build)
+    settings = warm_settings(given, source)
+    network = build(settings)
+
+    tables = {f"{name}.weight": table.weight for name, table in tables_of(network).items()}
+    load_weights(network, weights_of(source.network) | tables)  # they are filled next
+    for name, table in tables_of(network).items():
+        copy_table(table, settings.board_size, tables_of(source.network)[name], source.size)
+
+    notice(f"Warm start from {source.path or 'a network'} ({board_name(source.size)}).")
     if settings.board_size != source.size:
         notice(f"On {board_name(settings.board_size)} it needs some training before it plays well.")
     if settings.shaping != source.settings.shaping:
@@ -3432,25 +3636,34 @@ def warm_start(
     return TrainedNetwork(settings, network)
 
 
-def new_run_network(
-    given: Mapping[str, Any], init: Source | None, module: nn.Module | None = None
-) -> TrainedNetwork:
-    if init is None:
-        settings = fresh_settings(given)
-        return TrainedNetwork(settings, new_network(settings, module))
-    if isinstance(init, TrainedNetwork):
-        return warm_start(given, init, "a network", module)
-    if means_shipped(init):
-        init = shipped_checkpoint(nearest_shipped_size(settings_from(given).board_size))
-    path = checked_path("a checkpoint", init)
-    return warm_start(given, load_checkpoint(path, copy.deepcopy(module)), path, module)
-
-
 # ==================================================================================================
 # Runs
 # ==================================================================================================
 
 DEFAULT_MINUTES = 5.0
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asks of a run. The mappings hold only what was given, by the flags' names."""
+
+    settings: Mapping[str, Any]  # how it learns
+    limits: Mapping[str, Any]  # of this budget: RUN_OPTIONS
+    device: str = "auto"
+    build: Builder = BUILT_IN
+    init_checkpoint: Source | None = None
+    overwrite: bool = False
+
+
+def untrained(given: Mapping[str, Any], build: Builder = BUILT_IN) -> TrainedNetwork:
+    settings = fresh_settings(given)
+    return TrainedNetwork(settings, build(settings))
+
+
+def new_run(request: Request) -> Run:
+    given, init, build = request.settings, request.init_checkpoint, request.build
+    start = untrained(given, build) if init is None else warm_start(given, init, build)
+    return restored_run(start, request.device)
 
 
 def begin_budget(progress: Progress, minutes: float | None, episodes: int | None) -> str:
@@ -3505,56 +3718,38 @@ def with_arrays(content: Any, rules: Rules) -> Any:
     return {key: with_arrays(value, rules) for key, value in content.items()}
 
 
-def network_of(run: Run, identity: str | None = None) -> TrainedNetwork:
+def network_of(run: Run) -> TrainedNetwork:
     age = run.progress.episodes, run.progress.seconds
-    return TrainedNetwork(run.settings, run.network, *age, run=identity)
+    return TrainedNetwork(run.settings, run.network, *age, run=run.identity)
 
 
-def stored_run(run: Run, playing: Network | None = None) -> TrainedNetwork:
-    """The run as plain data. `playing` is the network that the file plays by, if not the run's."""
-    progress, learner, rules = run.progress, run.learner, run.network.rules
-    tables = learner.table_optimizer
-    training = {
-        "progress": asdict(progress),
-        "adam": learner.optimizer.state_dict(),
-        "muon": learner.matrix_optimizer.momenta,
-        "tables": {"squares": tables.mean_squares, "steps": tables.steps},
-        "rule": without_arrays(learner.state(), rules),
-        "replay": without_arrays(learner.replay, rules),
-        "waiting": without_arrays(run.waiting, rules),
-        "games": without_arrays({"own": run.games.own, "opp": run.games.opp}, rules),
-        "weights": dict(run.network.state_dict()) if playing else None,
+def stored_run(run: Run) -> TrainedNetwork:
+    """The run as plain data. If it plays by an average, the weights that learn are stored too."""
+    playing = run.playing_network()
+    state = {
+        "progress": asdict(run.progress),
+        "games": {"own": run.games.own, "opp": run.games.opp},
+        "waiting": run.waiting,
+        "weights": None if playing is run.network else weights_of(run.network),
+        **run.learner.state_dict(),
     }
-    return replace(network_of(run), network=playing or run.network, training=training)
+    return replace(network_of(run), network=playing, training=without_arrays(state, playing.rules))
 
 
 def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
     """The reverse of `stored_run`. Other ranks get games of their own."""
-    network, training = placed(trained.network, device), trained.training
-    if training is None:
+    network = placed(trained.network, device)
+    if trained.training is None:
         return Run(trained.settings, network, Progress(trained.episodes, trained.seconds), rank)
-    if training["weights"]:
-        load_weights(network, training["weights"])
 
-    rules = network.rules
-    run = Run(trained.settings, network, Progress(**training["progress"]), rank)
-    learner = run.learner
-    learner.replay = with_arrays(training["replay"], rules)
-    learner.restore(with_arrays(training["rule"], rules))
-    learner.optimizer.load_state_dict(training["adam"])
-    learner.table_optimizer.steps = int(training["tables"]["steps"])
-    squares, momenta = learner.table_optimizer.mean_squares, learner.matrix_optimizer.momenta
-    stored = training["tables"]["squares"] + (training["muon"] or momenta)  # format 1 had no Muon
-    for ours, saved in zip(squares + momenta, stored, strict=True):
-        ours.copy_(saved)
-
-    if unlearned := with_arrays(training.get("unlearned"), rules):  # see `upgraded`
-        learner.update(unlearned, run.learning_rate())
-
-    games = with_arrays(training["games"], rules)
-    if rank == 0 and len(games["own"]) == len(run.games):  # else the batch size was changed
-        run.games = Positions(rules, games["own"], games["opp"])
-        run.waiting = with_arrays(training["waiting"], rules)
+    state = with_arrays(trained.training, network.rules)
+    run = Run(trained.settings, network, Progress(**state["progress"]), rank)
+    load_weights(network, state["weights"] or weights_of(network))
+    run.learner.load_state_dict(state)
+    learn_what_was_pending(run, state)
+    if rank == 0 and len(state["games"]["own"]) == len(run.games):  # else --batch-size was changed
+        run.games = Positions(network.rules, **state["games"])
+        run.waiting = state["waiting"]
     return run
 
 
@@ -3568,7 +3763,6 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
 #   Owners   A file under one of those names that is not this run's is set aside, as NAME.old.
 
 SAVE_SECONDS = 30
-ADOPTED = "old"  # begins the identity of a run that was stored without one
 
 
 def link_target(path: Path) -> Path:
@@ -3580,16 +3774,11 @@ def companion(checkpoint: Path, suffix: str) -> Path:
     return Path(str(link_target(checkpoint)).removesuffix(".pt") + suffix)
 
 
-def wrote(run: str | None, signed: str | None) -> bool:
-    """Whether a file with that identity is the run's. In formats 1 and 2 no file had one."""
-    return signed == run or (signed is None and str(run).startswith(ADOPTED))
-
-
 def is_from(path: Path, run: str | None, episodes: int | None = None) -> bool:
     """Whether the run wrote that checkpoint, and if `episodes` are given, at that age."""
     with contextlib.suppress(Exception), opened(path) as file:  # what cannot be read is not ours
         content = checkpoint_content(file)
-        return wrote(run, content.get("run")) and episodes in (content["episodes"], None)
+        return wrote(run, content["run"]) and episodes in (content["episodes"], None)
     return False
 
 
@@ -3668,164 +3857,150 @@ class MetricsFile:
                 self.path.unlink()
 
 
+def require_run_name(checkpoint: Path) -> None:
+    # By name, since an installed copy may be run inside a clone.
+    name = os.path.basename(os.path.realpath(checkpoint))
+    if re.fullmatch(r"pretrained_\d+x\d+\.pt", name) or means_shipped(str(checkpoint)):
+        raise ReversiError(f"{checkpoint} is for a shipped network; use it as --init-checkpoint")
+    if checkpoint.suffix == ".jsonl":
+        raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
+    require_writable(checkpoint)
+
+    twin = companion(checkpoint, "" if name.endswith(".pt") else ".pt")
+    if zipfile.is_zipfile(twin) and not twin.is_symlink():
+        clash = f"{checkpoint} and {twin} would share their metrics and snapshots"
+        raise ReversiError(f"{clash}; rename one, or name another --checkpoint")
+
+
 class RunFiles:
     """A run's checkpoint, and beside it its metrics, its snapshots and its previous network."""
 
     def __init__(self, checkpoint: Path) -> None:
-        # By name, since an installed copy may be run inside a clone.
-        name = os.path.basename(os.path.realpath(checkpoint))
-        if re.fullmatch(r"pretrained_\d+x\d+\.pt", name) or means_shipped(str(checkpoint)):
-            way_out = "use it as --init-checkpoint"
-            raise ReversiError(f"{checkpoint} is for a shipped network; {way_out}")
-        if checkpoint.suffix == ".jsonl":
-            raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
-        require_writable(checkpoint)
-        twin = companion(checkpoint, "" if name.endswith(".pt") else ".pt")
-        if zipfile.is_zipfile(twin) and not twin.is_symlink():
-            clash = f"{checkpoint} and {twin} would share their metrics and snapshots"
-            raise ReversiError(f"{clash}; rename one, or name another --checkpoint")
-
+        require_run_name(checkpoint)
         self.checkpoint = checkpoint
-        self.identity = new_identity()
         self.snapshots = companion(checkpoint, ".snapshots")
         self.previous = companion(checkpoint, ".previous.pt")
         self.metrics = MetricsFile(companion(checkpoint, ".jsonl"))
-        self._held = contextlib.ExitStack()
-        self._found: TrainedNetwork | None = None  # what the file held, if that run goes on
-        self._found_progress = Progress()
-        self._keep_as: Path | None = None  # where the next save keeps what it replaces
-        self._saved_at = time.monotonic()
-        self._has_budget = False  # whether the file knows of the budget that is being spent
+        self._lock = contextlib.ExitStack()
 
-    def open_run(
-        self,
-        given: Mapping[str, Any],
-        device: str,
-        overwrite: bool = False,
-        init: Source | None = None,
-        module: nn.Module | None = None,
-    ) -> Run:
-        """The run on disk with the `given` settings, or a new one. It writes nothing."""
-        if overwrite or not self.checkpoint.exists():
-            self._hold_checkpoint()
-            return restored_run(new_run_network(given, init, module), device)
-
-        way_out = "name another --checkpoint, or replace it with train --overwrite"
-        saved = load_checkpoint(self.checkpoint, module, way_out)
-        self._hold_checkpoint()
-        if init and not saved.settings.warm_start:
-            raise ReversiError(f"{self.checkpoint} already holds a run; {way_out}")
-        if init:
-            notice(f"{self.checkpoint} has had its warm start, so {init} is not read.")
-        if not saved.training:
-            notice(f"{self.checkpoint} holds only weights; the run starts from them.")
-
-        saved = replace(saved, settings=continued_settings(saved.settings, given))
-        self._found = copy.deepcopy(replace(saved, training=None))
-        with reading_checkpoint(self.checkpoint, way_out):
-            run = restored_run(saved, device)
-        self._found_progress = copy.copy(run.progress)
-        return run
-
-    def begin(self, run: Run, is_bot: bool = False) -> None:
-        """Take the names over for the run, and keep whatever else stands under them."""
-        if not self._found:
-            self._replace_earlier_run(run)
-            return
-        progress = self._found_progress
-        self.identity = self._found.run or ADOPTED + self.identity
-        self._claim_companions(progress, has_identity=self._found.run is not None)
-
-        # A bot that is started again and again must not push out the network that it began with.
-        has_played_on = progress.episodes > progress.evaluated_at and progress.rounds
-        if progress.finished and not (is_bot and has_played_on and self.previous.exists()):
-            self._keep_as = self.previous
-
-    def _replace_earlier_run(self, run: Run) -> None:
-        checkpoint = link_target(self.checkpoint)
-        suffix = old_suffix(checkpoint, self.metrics.path, self.snapshots, self.previous)
-        kept = self._keep_as = Path(f"{checkpoint}{suffix}") if checkpoint.exists() else None
-        self.save(run)  # first, so that a save that fails leaves the earlier run whole
-        if kept:
-            notice(f"The earlier {self.checkpoint} is kept as {kept}.")
-
-        self.metrics.claim(self.identity, run.progress, self.metrics.path, suffix)
-        for path in filter(os.path.lexists, (self.snapshots, self.previous)):
-            set_aside(path, suffix)
-        if run.settings.warm_games:
-            self._found = copy.deepcopy(network_of(run))
-
-    def _claim_companions(self, progress: Progress, has_identity: bool) -> None:
-        snapshots = sorted(self.snapshots.glob("[0-9]" * 9 + ".pt"))
-        if snapshots and not is_from(snapshots[-1], self.identity):
-            set_aside(self.snapshots)
-        for path in snapshots:  # a kill, or going back, leaves some from beyond the checkpoint
-            if path.exists() and int(path.stem) > progress.episodes:
-                set_aside(path)
-
-        # Formats 1 and 2 had other names for some runs. Such files may be shared, so are copied.
-        released = Path(f"{self.checkpoint}.jsonl"), self.checkpoint.with_suffix(".jsonl")
-        found = (path for path in released if path.exists() and path.stat().st_size)
-        earlier = self.metrics.path if has_identity else next(found, self.metrics.path)
-        is_ours = self.metrics.claim(self.identity, progress, earlier)
-        folder = earlier.with_suffix(".snapshots")
-        if is_ours and folder.is_dir() and not self.snapshots.exists():
-            shutil.copytree(folder, self.snapshots)
-
-    def _hold_checkpoint(self) -> None:
+    def hold(self) -> None:
         """Against a trainer on a hard link. Windows could not replace a file that is held."""
         if self.checkpoint.exists() and sys.platform != "win32":
-            self._held.enter_context(locked(self.checkpoint))
+            self._lock.enter_context(locked(self.checkpoint))
 
-    def save_if_due(self, run: Run) -> None:
-        if time.monotonic() - self._saved_at > SAVE_SECONDS:
-            self.save(run)
-
-    def record(self, run: Run, metrics: Mapping[str, Any]) -> None:
-        if not self._has_budget:  # or after a kill, the line would seem to be from another run
-            self.save(run)
-        self.metrics.append(metrics)
-
-    def save(self, run: Run) -> None:
-        data = checkpoint_bytes(replace(stored_run(run, self._average(run)), run=self.identity))
-        if self._keep_as == self.previous and os.path.lexists(self.previous):
-            age = self._found_progress.first_episode  # only the last budget's start gives way
-            if self.previous.is_symlink() or not is_from(self.previous, self.identity, age):
-                set_aside(self.previous)
-
-        self._held.close()
-        write_atomically(self.checkpoint, data, self._keep_as, run=self.identity)
-        self._hold_checkpoint()
-        self._keep_as, self._has_budget, self._saved_at = None, True, time.monotonic()
-
-    def _average(self, run: Run) -> Network | None:
-        """While a trained network trains on, the file plays by a running (Polyak) average.
-
-        The raised learning rate makes the weights noisy until the budget's end, and a run that
-        stops before that must not be weaker than the network that it began with.
-        """
-        progress, last, warm = run.progress, self._found, run.settings.warm_games
-        if last is None or progress.finished or not warm + progress.first_episode:
-            return None
-        share = min(1.0, 3 * (progress.episodes - last.episodes) / (warm + progress.episodes))
-        current = run.network.state_dict()
-        for name, weights in last.network.state_dict().items():
-            now = current[name].to(weights.device)
-            moves = weights.is_floating_point() and not weights.equal(now)  # not counts or masks
-            weights.copy_(weights.lerp(now, share) if moves else now)
-        self._found = replace(last, episodes=progress.episodes)
-        return last.network
+    def save(self, run: Run, keep_as: Path | None = None) -> None:
+        """`keep_as` gets the checkpoint that this replaces."""
+        data = checkpoint_bytes(stored_run(run))
+        self._lock.close()
+        write_atomically(self.checkpoint, data, keep_as, run=run.identity)
+        self.hold()
 
     def save_snapshot(self, run: Run) -> None:
         path = self.snapshots / f"{run.progress.episodes:09}.pt"
         if not path.exists():  # as where a further budget begins
             require_writable(path)
-            data = small_checkpoint_bytes(network_of(run, self.identity))
-            write_atomically(path, data, like=self.checkpoint, run=self.identity)
+            data = small_checkpoint_bytes(network_of(run))
+            write_atomically(path, data, like=self.checkpoint, run=run.identity)
+
+    def take_over(self, run: Run) -> None:
+        """Save a new run, and set aside all that an earlier one left under these names."""
+        run.identity = new_identity()
+        checkpoint = link_target(self.checkpoint)
+        suffix = old_suffix(checkpoint, self.metrics.path, self.snapshots, self.previous)
+        kept = Path(f"{checkpoint}{suffix}") if checkpoint.exists() else None
+        self.save(run, kept)  # first, so that a save that fails leaves the earlier run whole
+        if kept:
+            notice(f"The earlier {self.checkpoint} is kept as {kept}.")
+
+        self.metrics.claim(run.identity, run.progress, self.metrics.path, suffix)
+        for path in filter(os.path.lexists, (self.snapshots, self.previous)):
+            set_aside(path, suffix)
+
+    def claim(self, run: Run, saved: Progress) -> None:
+        """For a run that goes on: set aside what is not its own, or lies beyond its last save."""
+        metrics = self.metrics.path
+        if run.identity is None:
+            run.identity = ADOPTED + new_identity()
+            metrics = earlier_metrics(self.checkpoint) or metrics
+
+        snapshots = sorted(self.snapshots.glob("[0-9]" * 9 + ".pt"))
+        if snapshots and not is_from(snapshots[-1], run.identity):
+            set_aside(self.snapshots)
+        for path in snapshots:
+            if path.exists() and int(path.stem) > saved.episodes:
+                set_aside(path)
+
+        # Files under an earlier name may be shared with another run, and so are copied.
+        is_ours = self.metrics.claim(run.identity, saved, metrics)
+        folder = metrics.with_suffix(".snapshots")
+        if is_ours and folder.is_dir() and not self.snapshots.exists():
+            shutil.copytree(folder, self.snapshots)
+
+    def make_room_for_previous(self, run: Run, age: int) -> None:
+        """Only this run's network of that age gives way. Any other file is set aside."""
+        gives_way = not self.previous.is_symlink() and is_from(self.previous, run.identity, age)
+        if os.path.lexists(self.previous) and not gives_way:
+            set_aside(self.previous)
 
     def close(self) -> None:
-        self._held.close()
+        self._lock.close()
         self.metrics.close()
+
+
+def open_run(files: RunFiles, request: Request) -> tuple[Run, Progress | None]:
+    """The run on disk and how far it was saved, or else a new run and None. It writes nothing."""
+    path, init = files.checkpoint, request.init_checkpoint
+    if request.overwrite or not path.exists():
+        files.hold()
+        return new_run(request), None
+
+    way_out = "name another --checkpoint, or replace it with train --overwrite"
+    saved = load_checkpoint(path, request.build, way_out)
+    files.hold()
+    if init and not saved.settings.warm_start:
+        raise ReversiError(f"{path} already holds a run; {way_out}")
+    if init:
+        notice(f"{path} has had its warm start, so {init} is not read.")
+    if not saved.training:
+        notice(f"{path} holds only weights; the run starts from them.")
+
+    settings = continued_settings(saved.settings, request.settings)
+    with reading_checkpoint(path, way_out):
+        run = restored_run(replace(saved, settings=settings), request.device)
+    run.identity = saved.run
+    return run, copy.copy(run.progress)
+
+
+class Saver:
+    """Decides when a run is saved. The first save keeps a finished network as the previous one."""
+
+    def __init__(self, files: RunFiles, run: Run, saved: Progress | None) -> None:
+        """`saved` is as `open_run` gave it."""
+        self.files = files
+        self.replaced = saved  # until the first save
+        self._run = run
+        self._saved_at = time.monotonic()
+        if saved:
+            files.claim(run, saved)
+        else:
+            files.take_over(run)
+
+    def save(self) -> None:
+        keep_as = None
+        if self.replaced and self.replaced.finished:
+            self.files.make_room_for_previous(self._run, age=self.replaced.first_episode)
+            keep_as = self.files.previous
+        self.files.save(self._run, keep_as)
+        self.replaced, self._saved_at = None, time.monotonic()
+
+    def save_if_due(self) -> None:
+        if time.monotonic() - self._saved_at > SAVE_SECONDS:
+            self.save()
+
+    def record(self, metrics: Mapping[str, Any]) -> None:
+        if self.replaced:  # else after a kill, the line would seem to be from another budget
+            self.save()
+        self.files.metrics.append(metrics)
 
 
 # ==================================================================================================
@@ -3877,7 +4052,7 @@ class Ranks:
         store = untyped.FileStore(os.path.join(folder, "store"), count)
         self._group = untyped.ProcessGroupGloo(store, rank, count, options)
 
-    def launch(self, run: Run, count: int, device: str, module: nn.Module | None) -> None:
+    def launch(self, run: Run, count: int, device: str, build: Builder) -> None:
         """Start helpers, with this process as rank 0. If that fails, it goes on alone."""
         try:
             folder = self._held.enter_context(tempfile.TemporaryDirectory())
@@ -3887,7 +4062,7 @@ class Ranks:
 
             for rank, helper in enumerate(self._helpers, 1):
                 pickle.dump(sys.path, helper.stdin)  # first, since the module's class is on it
-                pickle.dump((folder, rank, count, device, module), helper.stdin)
+                pickle.dump((folder, rank, count, device, build.module), helper.stdin)
             if not all(helper.stdout.read(1) for helper in self._helpers):  # each when it is ready
                 raise RunError("one of them ended")
             for helper in self._helpers:
@@ -3955,8 +4130,8 @@ class Ranks:
             weights.copy_(before.lerp_(mean.view_as(weights), stride))
 
         # Only table rows that changed are sent, each averaged over the ranks that changed it.
-        for ours, earlier in zip(tables_of(network), tables_of(agreed), strict=True):
-            table, old = ours.weight, earlier.weight
+        for name, ours in tables_of(network).items():
+            table, old = ours.weight, tables_of(agreed)[name].weight
             changers = self.summed(weight * ours.moved).to(table.device)  # [rows]
             ours.moved.zero_()
             rows = changers.nonzero()[:, 0]
@@ -3966,14 +4141,14 @@ class Ranks:
             table.index_copy_(0, rows, start)
             old.index_copy_(0, rows, start)
 
-    def share(self, run: Run | None, device: str, module: nn.Module | None = None) -> Run:
+    def share(self, run: Run | None, device: str, build: Builder = BUILT_IN) -> Run:
         """Hand rank 0's run to the others, which need no files."""
         data = np.frombuffer(checkpoint_bytes(stored_run(run)) if run else b"", np.uint8)
         if not (length := int(self.summed(torch.tensor(len(data))))):
             raise ReversiError("rank 0 has refused the run")
         ours = torch.tensor(data) if run else torch.zeros(length, dtype=torch.uint8)
         received = io.BytesIO(self.summed(ours).numpy().data)
-        run = run or restored_run(checkpoint_from(received, module), device, self.rank)
+        run = run or restored_run(checkpoint_from(received, build), device, self.rank)
         self.summed(torch.zeros(1))  # waits for all, so that the budget is not spent on start-up
         return run
 
@@ -4090,10 +4265,6 @@ class Search:
         self.nodes = 0
         self.guessed = False
 
-        halves = range(board.size // 2), range(board.size // 2, board.size)
-        sides = itertools.product(halves, repeat=2)
-        self._quadrants = [self.rules.mask(itertools.product(rows, cols)) for rows, cols in sides]
-
     def run(self, on_progress: Callable[[int], object] = lambda nodes: None) -> Solution:
         board, self.on_progress = self.board, on_progress
         root = *board.position, board.moves, board.black_to_move, self.depth
@@ -4200,8 +4371,8 @@ class Search:
         yield from sorted(children)
 
     def _by_parity(self, discs: int) -> list[int]:
-        """The empty squares as bits; those in a quadrant with an odd number come first."""
-        odd = sum(part for part in self._quadrants if (part & ~discs).bit_count() & 1)
+        """The empty squares as bits; those in a quarter with an odd number come first."""
+        odd = sum(part for part in self.rules.quarters if (part & ~discs).bit_count() & 1)
         even = self.rules.full ^ odd
         return [1 << square for square in squares_of(odd & ~discs) + squares_of(even & ~discs)]
 
@@ -4354,6 +4525,16 @@ class DrawnSearch(Search):
 # ==================================================================================================
 
 
+class Limit(NamedTuple):
+    """How hard an agent is to think about one question."""
+
+    effort: float = 1  # times its usual search
+    seconds: float = math.inf  # at the most, as a game's clock may demand
+
+
+USUAL = Limit()
+
+
 class Opinion(NamedTuple):
     """What an agent thinks of a move, as far as it can say. Figures are for the side to move."""
 
@@ -4402,20 +4583,19 @@ class Agent(ABC):
     side_by_side = 128  # how many games of a match it plays best at once
     trained: TrainedNetwork | None = None  # the network that it plays by
     threads = 1
-    most_seconds = math.inf  # for its next move, as a match's clock may demand
 
     @abstractmethod
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         """An opinion on each board; all have a square to play. They share the time of one move."""
 
-    def opinions(self, boards: Sequence[Board]) -> list[Opinion]:
+    def opinions(self, boards: Sequence[Board], limit: Limit = USUAL) -> list[Opinion]:
         """An opinion on any boards. Where no square can be played, the move is PASS."""
         for board in boards:
             require_board(board, self.size, self.name)
         settled = [board.after("pass") if board.must_pass() else board for board in boards]
         playable = [board for board in settled if board.moves]
         with torch_threads(self.threads):
-            considered = iter(self.consider(playable) if playable else [])
+            considered = iter(self.consider(playable, limit) if playable else [])
 
         opinions = []
         for board, asked in zip(boards, settled, strict=True):
@@ -4438,10 +4618,6 @@ class Agent(ABC):
     def search(self, board: Board) -> list[SearchRow]:
         """What its search sees of each legal square. The first is the one that it plays."""
         raise ReversiError(f"{self.name} has no search to show; try mcts, bestfirst or policy")
-
-    def with_effort(self, factor: float) -> Agent:
-        """This agent with about `factor` times the search; itself, if it does not search."""
-        return self
 
     def counts_discs(self) -> bool:
         """A network that learned only who wins says who leads, but not by how much."""
@@ -4474,7 +4650,7 @@ class UserAgent(Agent):
         self.name = printable(str(getattr(player, "name", type(player).__name__)), 80)
         self.threads = torch.get_num_threads()  # the user's code runs as the user set it up
 
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         moves = [self._player.choose(board.copy()) for board in boards]
         try:
             return [Opinion(after.plies[-1]) for after in map(Board.after, boards, moves)]
@@ -4490,41 +4666,36 @@ class BeginnerAgent(Agent):
         self.name = name
         self._pick = functools.partial(BEGINNERS[name], rng=np.random.default_rng(seed))
 
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         return list(map(Opinion, self._pick(positions_of(boards)).tolist()))
 
 
 class AlphaBetaAgent(Agent):
     side_by_side = 32
 
-    def __init__(self, depth: int, evaluator: Evaluator, prune: bool = True) -> None:
-        self.depth = depth
+    def __init__(
+        self, depth: int, prune: bool = True, evaluator: Evaluator = mobility_and_corners
+    ) -> None:
+        self._depth = depth
         self._evaluator = evaluator
         self._prune = prune
         self.name = f"{'alphabeta' if prune else 'minimax'}:{depth}"
 
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        return [Opinion(*self._solution(board)) for board in boards]
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
+        return [Opinion(*self._solution(board, limit)) for board in boards]
 
-    def _solution(self, board: Board) -> Solution:
-        search = Search(board, self.depth, self._evaluator, self._prune)
-        return solve_in_time(search, self.most_seconds) or Search(board, 1, self._evaluator).run()
-
-    def with_effort(self, factor: float) -> Agent:
-        agent = copy.copy(self)
-        agent.depth += factor > 1
-        return agent
+    def _solution(self, board: Board, limit: Limit) -> Solution:
+        depth = self._depth + 1 if limit.effort > 1 else self._depth
+        search = Search(board, depth, self._evaluator, self._prune)
+        return solve_in_time(search, limit.seconds) or Search(board, 1, self._evaluator).run()
 
 
-class BatchMinimaxAgent(Agent):
+class BatchMinimaxAgent(AlphaBetaAgent):
     """The very moves of `minimax:DEPTH` or `alphabeta:DEPTH`, for all games of a match at once."""
 
-    def __init__(self, depth: int, prune: bool = False) -> None:
-        self._depth = depth
-        self._prune = prune
-        self.name = f"{'alphabeta' if prune else 'minimax'}:{depth}"
+    side_by_side = Agent.side_by_side
 
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         scores = minimax_scores(positions_of(boards), self._depth)
         for board, row in zip(boards, scores, strict=True) if self._prune else ():
             tried = Search(board).children(*board.position, board.moves, self._depth, 0)
@@ -4534,10 +4705,11 @@ class BatchMinimaxAgent(Agent):
 
 
 # ==================================================================================================
-# Network agents
+# Searches for play
 # ==================================================================================================
 
-DEFAULT_SIMULATIONS, MAX_SIMULATIONS = 200, 200_000
+# Part 1 has the two searches. An agent needs more of them: `grow` by a count or the clock,
+# `advance` to keep the tree for the next move, and a `summary` of what the search has seen.
 
 
 class Summary(NamedTuple):
@@ -4572,229 +4744,6 @@ class Summary(NamedTuple):
             yield best._replace(rivals=rivals, reason="it is proven best" if best.exact else reason)
 
 
-class Tree(Protocol):
-    """A search for many positions at once."""
-
-    MOST_NODES: int
-    roots: Array
-
-    def __init__(self, network: Network, roots: Positions) -> None: ...
-
-    def grow(self, count: int, deadline: float) -> None: ...
-
-    def advance(self, own: int, opp: int) -> bool:
-        """If the one tree has expanded that position, make it the root."""
-
-    def summary(self) -> Summary: ...
-
-
-class NetworkAgent(Agent):
-    trained: TrainedNetwork
-
-    def __init__(self, trained: TrainedNetwork) -> None:
-        self.trained = trained
-        self.size = trained.size
-
-    def search(self, board: Board) -> list[SearchRow]:
-        require_board(board, self.size, self.name)
-        return self.rows_for(board, self.opinions([board])[0]) if board.moves else []
-
-    def rows_for(self, board: Board, chosen: Opinion) -> list[SearchRow]:
-        """The search behind one of its opinions. Moves that it did not rate follow by prior."""
-        priors = self.trained.policy(board)
-        seen = {board.name_of(one.square): one for one in (chosen, *chosen.rivals)}
-        for move in sorted(priors, key=lambda move: -priors[move]):
-            seen.setdefault(move, Opinion(board.square_of(move)))
-        return [
-            SearchRow(move, priors[move], one.visits, one.value, expected_line(board, one))
-            for move, one in seen.items()
-        ]
-
-
-class PolicyAgent(NetworkAgent):
-    """The policy head's first choice, with no search."""
-
-    name = "policy"
-
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        logits, values = self.trained.network.predict(positions_of(boards))
-        discs = value_in_discs(values, logits.shape[1])
-        return list(map(Opinion, logits.argmax(1).tolist(), discs.tolist()))
-
-    def with_effort(self, factor: float) -> Agent:
-        return self if factor <= 1 else BestFirstAgent(self.trained, DEFAULT_SIMULATIONS)
-
-
-class SearchingAgent(NetworkAgent):
-    """Searches `count` simulations or expansions for each board, or else for `seconds` in all.
-
-    From `exact_empties` on, the solver plays instead.
-    """
-
-    WORD: ClassVar[str]
-    TREE: ClassVar[type[Tree]]
-    REASON: ClassVar[str]
-
-    def __init__(
-        self,
-        trained: TrainedNetwork,
-        count: int,
-        seconds: float | None = None,
-        exact_empties: int = 0,
-    ) -> None:
-        super().__init__(trained)
-        self.count = MAX_SIMULATIONS if seconds else count
-        self.seconds = seconds
-        self.exact_empties = exact_empties
-        self.side_by_side = 1 if seconds else 128
-        self.remark = f" with the solver from {exact_empties}" if exact_empties else ""
-        effort = f" ({seconds:g} s a move)" if seconds else f":{count}"
-        self.name = self.WORD + effort + self.remark
-        self._kept: Tree | None = None
-
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
-        """On a clock the solver gets half of the time, and then gives way to the search."""
-        seconds = min(self.seconds or math.inf, self.most_seconds)
-        deadline = time.monotonic() + seconds
-        solved = [self._solved(board, seconds / 2) for board in boards]
-        rest = [board for board, opinion in zip(boards, solved, strict=True) if not opinion]
-
-        nodes_each = (self.count + 1) * self.trained.size**2 // 4
-        at_once = 1024 if self.seconds else min(1024, max(1, self.TREE.MOST_NODES // nodes_each))
-        parts = (rest[first : first + at_once] for first in range(0, len(rest), at_once))
-        searched = (opinion for part in parts for opinion in self._searched(part, deadline))
-        return [opinion or next(searched) for opinion in solved]
-
-    def _solved(self, board: Board, seconds: float) -> Opinion | None:
-        if board.empties() > self.exact_empties or not (opinion := solved_opinion(board, seconds)):
-            return None
-        value = float(self.trained.network.final_values(np.array(opinion.discs)))
-        return opinion._replace(value=value, reason="the solver found it best, with no search")
-
-    def _searched(self, boards: Sequence[Board], deadline: float) -> Iterator[Opinion]:
-        """On a clock, a move goes on from the last one's tree, if that looked ahead to here."""
-        keeps = self.seconds and len(boards) == 1
-        tree = self._kept
-        if not (keeps and tree and tree.advance(*boards[0].position)):
-            tree = self.TREE(self.trained.network, positions_of(boards))
-        self._kept = tree if keeps else None
-        tree.grow(self.count, deadline)
-        return self.judged(tree.summary()).opinions(tree.roots, self.REASON)
-
-    def judged(self, summary: Summary) -> Summary:
-        return summary
-
-    def with_effort(self, factor: float) -> Agent:
-        agent = copy.copy(self)
-        agent.count = min(MAX_SIMULATIONS, math.ceil(self.count * factor))
-        agent.seconds = self.seconds and self.seconds * factor
-        return agent
-
-
-def solved_opinion(board: Board, seconds: float = math.inf) -> Opinion | None:
-    solution = solve_in_time(search := Search(board), seconds)
-    return solution and Opinion(*solution, search.main_line(solution))
-
-
-class PlayingBestFirst(BestFirst):
-    def advance(self, own: int, opp: int) -> bool:
-        """All that is not below the new root is dropped."""
-        found = ~occupied((self.positions.own ^ own) | (self.positions.opp ^ opp)) & ~self.is_leaf
-        if not found.any():
-            return False
-        kept = np.arange(len(found)) == found.argmax()
-        for wave in self.waves:
-            kept[wave.children] |= kept[self.parent[wave.children]]
-        before = np.append(0, np.cumsum(kept))  # kept nodes before each, and so its new number
-
-        self.positions, self.parent = self.positions[kept], before[self.parent[kept]]
-        self.root, self.square = self.root[kept], self.square[kept]
-        self.sign, self.guess, self.is_leaf = self.sign[kept], self.guess[kept], self.is_leaf[kept]
-        bounds = ((before[wave.children.start], before[wave.children.stop]) for wave in self.waves)
-        self.waves = [
-            self.wave_of(slice(start, stop)) for start, stop in bounds if 0 < start < stop
-        ]
-        self.expansions[0] = sum(len(wave.parents) for wave in self.waves)
-        self.backup()
-        return True
-
-    def summary(self) -> Summary:
-        """Where a node's best line ends the game, its discs are that game's margin."""
-        rules = self.network.rules
-        visits, is_open = np.zeros(len(self.value), int), self.is_leaf.copy()
-        margins = self.sign * rules.margin(self.positions.own, self.positions.opp)
-        margins[self.is_leaf] = np.nan
-        for parents, children, starts in reversed(self.waves):
-            visits[parents] = 1 + np.add.reduceat(visits[children], starts)
-            is_open[parents] = np.logical_or.reduceat(is_open[children], starts)
-            is_best = self.value[children] == self.best[self.parent[children]]
-            of_best = np.maximum.reduceat(np.where(is_best, margins[children], -np.inf), starts)
-            margins[parents] = self.sign[parents] * of_best
-
-        parent = np.where(self.parent == np.arange(len(visits)), -1, self.parent)
-        values = np.interp(self.value, rules.squares * SHARES, SMOOTH_VALUES)
-        discs = np.where(np.isnan(margins), self.value, margins)
-        return Summary(parent, self.square, self.value, visits, values, discs, ~is_open[self.root])
-
-
-class BestFirstAgent(SearchingAgent):
-    WORD, TREE = "bestfirst", PlayingBestFirst
-    REASON = "it has the best value; visits go where the best play is still in doubt"
-
-
-class Level(NamedTuple):
-    expansions: int
-    temperature: float  # in discs: it plays a move this much worse e times less often
-    exact_empties: int
-
-
-LEVELS = {
-    1: Level(1, 30.0, 0),
-    2: Level(1, 10.0, 0),
-    3: Level(1, 5.3, 0),
-    4: Level(1, 3.2, 0),
-    5: Level(1, 1.6, 0),
-    6: Level(4, 1.0, 0),
-    7: Level(16, 0.6, 0),
-    8: Level(90, 0.4, 0),
-    9: Level(1500, 0.25, 10),
-    10: Level(20_000, 0.15, 12),
-}
-
-
-class LevelAgent(BestFirstAgent):
-    """A sparring partner. Like a person, it errs often by a little, and seldom by a lot."""
-
-    REASON = "a level draws its move by chance, and the better ones more often"
-
-    def __init__(self, trained: TrainedNetwork, level: int, seed: int | None) -> None:
-        expansions, self._temperature, exact_empties = LEVELS[level]
-        super().__init__(trained, expansions, None, exact_empties)
-        other = trained.path.name if trained.path else "another network"
-        self.remark = "" if trained.is_shipped else printable(f" on {other}")
-        self.name = f"level:{level}{self.remark}"
-        self._rng = np.random.default_rng(seed)
-        self._foretold: dict[str, Rng] = {}  # for the board of the latest `search`
-
-    def search(self, board: Board) -> list[SearchRow]:
-        """If `choose` is asked next, it draws the same move."""
-        self._foretold = {repr(board): copy.deepcopy(self._rng)}
-        return super().search(board)
-
-    def choose(self, board: Board) -> str:
-        self._rng = self._foretold.pop(repr(board), self._rng)
-        return super().choose(board)
-
-    def judged(self, summary: Summary) -> Summary:
-        """The highest value plus Gumbel noise is a draw from the softmax of the values."""
-        noisy = summary.merit + self._temperature * self._rng.gumbel(size=len(summary.merit))
-        highest = np.full(len(noisy) + 1, -np.inf)  # among each node's children
-        np.maximum.at(highest, summary.parent, noisy)
-        is_drawn = (noisy == highest[summary.parent]) & (summary.parent[summary.parent] < 0)
-        merit = np.where(is_drawn, np.inf, summary.merit)
-        return summary._replace(merit=merit, exact=np.zeros_like(summary.exact))
-
-
 class PlayingMcts(Mcts):
     """The tree search, tuned to find the best move rather than to make targets.
 
@@ -4802,6 +4751,7 @@ class PlayingMcts(Mcts):
     move that cannot beat a proven one is searched no more. So a small tree is solved.
     """
 
+    REASON = "it has the best value, less a margin for few visits, or is a proven win"
     MOST_NODES = 3_000_000  # about 250 MB
     PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
     TACTICAL_EMPTIES = 24  # from here on it errs more and more, and is flattened further
@@ -4871,7 +4821,7 @@ class PlayingMcts(Mcts):
                 return
 
     def advance(self, own: int, opp: int) -> bool:
-        """The rest of the tree stays, until it is too much."""
+        """Make that position the root, if it was searched. The rest stays, until it is too much."""
         found = ~occupied((self.nodes.own ^ own) | (self.nodes.opp ^ opp)) * self.nodes.visits
         found[: self.roots[0]] = 0  # an earlier root has missed what was searched since
         self.roots = found.argmax(0, keepdims=True)
@@ -4919,9 +4869,212 @@ class PlayingMcts(Mcts):
         return values
 
 
-class MctsAgent(SearchingAgent):
-    WORD, TREE = "mcts", PlayingMcts
-    REASON = "it has the best value, less a margin for few visits, or is a proven win"
+class PlayingBestFirst(BestFirst):
+    REASON = "it has the best value; visits go where the best play is still in doubt"
+
+    def advance(self, own: int, opp: int) -> bool:
+        """Make that position the root, if it was searched. All that is not below it is dropped."""
+        found = ~occupied((self.positions.own ^ own) | (self.positions.opp ^ opp)) & ~self.is_leaf
+        if not found.any():
+            return False
+        kept = np.arange(len(found)) == found.argmax()
+        for wave in self.waves:
+            kept[wave.children] |= kept[self.parent[wave.children]]
+        before = np.append(0, np.cumsum(kept))  # kept nodes before each, and so its new number
+
+        self.positions, self.parent = self.positions[kept], before[self.parent[kept]]
+        self.root, self.square = self.root[kept], self.square[kept]
+        self.sign, self.guess, self.is_leaf = self.sign[kept], self.guess[kept], self.is_leaf[kept]
+        bounds = ((before[wave.children.start], before[wave.children.stop]) for wave in self.waves)
+        self.waves = [
+            self.wave_of(slice(start, stop)) for start, stop in bounds if 0 < start < stop
+        ]
+        self.expansions[0] = sum(len(wave.parents) for wave in self.waves)
+        self.backup()
+        return True
+
+    def summary(self) -> Summary:
+        """Where a node's best line ends the game, its discs are that game's margin."""
+        rules = self.network.rules
+        visits, is_open = np.zeros(len(self.value), int), self.is_leaf.copy()
+        margins = self.sign * rules.margin(self.positions.own, self.positions.opp)
+        margins[self.is_leaf] = np.nan
+        for parents, children, starts in reversed(self.waves):
+            visits[parents] = 1 + np.add.reduceat(visits[children], starts)
+            is_open[parents] = np.logical_or.reduceat(is_open[children], starts)
+            is_best = self.value[children] == self.best[self.parent[children]]
+            of_best = np.maximum.reduceat(np.where(is_best, margins[children], -np.inf), starts)
+            margins[parents] = self.sign[parents] * of_best
+
+        parent = np.where(self.parent == np.arange(len(visits)), -1, self.parent)
+        values = np.interp(self.value, rules.squares * SHARES, SMOOTH_VALUES)
+        discs = np.where(np.isnan(margins), self.value, margins)
+        return Summary(parent, self.square, self.value, visits, values, discs, ~is_open[self.root])
+
+
+Tree: TypeAlias = PlayingMcts | PlayingBestFirst
+SEARCHES: dict[str, type[Tree]] = {"mcts": PlayingMcts, "bestfirst": PlayingBestFirst}
+
+
+# ==================================================================================================
+# Network agents
+# ==================================================================================================
+
+DEFAULT_SIMULATIONS, MAX_SIMULATIONS = 200, 200_000
+
+
+class NetworkAgent(Agent):
+    trained: TrainedNetwork
+
+    def __init__(self, trained: TrainedNetwork) -> None:
+        self.trained = trained
+        self.size = trained.size
+
+    def search(self, board: Board) -> list[SearchRow]:
+        require_board(board, self.size, self.name)
+        return self.rows_for(board, self.opinions([board])[0]) if board.moves else []
+
+    def rows_for(self, board: Board, chosen: Opinion) -> list[SearchRow]:
+        """The search behind one of its opinions. Moves that it did not rate follow by prior."""
+        priors = self.trained.policy(board)
+        seen = {board.name_of(one.square): one for one in (chosen, *chosen.rivals)}
+        for move in sorted(priors, key=lambda move: -priors[move]):
+            seen.setdefault(move, Opinion(board.square_of(move)))
+        return [
+            SearchRow(move, priors[move], one.visits, one.value, expected_line(board, one))
+            for move, one in seen.items()
+        ]
+
+
+class PolicyAgent(NetworkAgent):
+    """The policy head's first choice. Only a review's second look makes it search."""
+
+    name = "policy"
+
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
+        if limit.effort > 1:
+            return SearchingAgent("bestfirst", self.trained, DEFAULT_SIMULATIONS).opinions(boards)
+        logits, values = self.trained.network.predict(positions_of(boards))
+        discs = value_in_discs(values, logits.shape[1])
+        return list(map(Opinion, logits.argmax(1).tolist(), discs.tolist()))
+
+
+class SearchingAgent(NetworkAgent):
+    """Plays by one of SEARCHES: `count` simulations or expansions a board, or `seconds` for all.
+
+    From `exact_empties` on, the solver plays instead.
+    """
+
+    def __init__(
+        self,
+        word: str,
+        trained: TrainedNetwork,
+        count: int,
+        seconds: float | None = None,
+        exact_empties: int = 0,
+    ) -> None:
+        super().__init__(trained)
+        self.count = MAX_SIMULATIONS if seconds else count
+        self.seconds = seconds
+        self.exact_empties = exact_empties
+        self.side_by_side = 1 if seconds else 128
+        self.remark = f" with the solver from {exact_empties}" if exact_empties else ""
+        self.name = word + (f" ({seconds:g} s a move)" if seconds else f":{count}") + self.remark
+        self._search = SEARCHES[word]
+        self._kept: Tree | None = None
+
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
+        """On a clock the solver gets half of the time, and then gives way to the search."""
+        count = min(math.ceil(limit.effort * self.count), MAX_SIMULATIONS)
+        seconds = min(limit.effort * (self.seconds or math.inf), limit.seconds)
+        deadline = time.monotonic() + seconds
+        solved = [self._solved(board, seconds / 2) for board in boards]
+        rest = [board for board, opinion in zip(boards, solved, strict=True) if not opinion]
+
+        nodes_each = (count + 1) * self.trained.size**2 // 4
+        at_once = 1024 if self.seconds else np.clip(self._search.MOST_NODES // nodes_each, 1, 1024)
+        parts = (rest[first : first + at_once] for first in range(0, len(rest), at_once))
+        searched = (one for part in parts for one in self._searched(part, count, deadline))
+        return [opinion or next(searched) for opinion in solved]
+
+    def _solved(self, board: Board, seconds: float) -> Opinion | None:
+        if board.empties() > self.exact_empties or not (opinion := solved_opinion(board, seconds)):
+            return None
+        value = float(self.trained.network.final_values(np.array(opinion.discs)))
+        return opinion._replace(value=value, reason="the solver found it best, with no search")
+
+    def _searched(self, boards: Sequence[Board], count: int, deadline: float) -> Iterator[Opinion]:
+        """On a clock, a move goes on from the last one's tree, if that looked ahead to here."""
+        keeps = self.seconds and len(boards) == 1
+        tree = self._kept
+        if not (keeps and tree and tree.advance(*boards[0].position)):
+            tree = self._search(self.trained.network, positions_of(boards))
+        self._kept = tree if keeps else None
+        tree.grow(count, deadline)
+        return self._choices(tree)
+
+    def _choices(self, tree: Tree) -> Iterator[Opinion]:
+        return tree.summary().opinions(tree.roots, tree.REASON)
+
+
+def solved_opinion(board: Board, seconds: float = math.inf) -> Opinion | None:
+    solution = solve_in_time(search := Search(board), seconds)
+    return solution and Opinion(*solution, search.main_line(solution))
+
+
+class Level(NamedTuple):
+    expansions: int
+    temperature: float  # in discs: it plays a move this much worse e times less often
+    exact_empties: int
+
+
+LEVELS = {
+    1: Level(1, 30.0, 0),
+    2: Level(1, 10.0, 0),
+    3: Level(1, 5.3, 0),
+    4: Level(1, 3.2, 0),
+    5: Level(1, 1.6, 0),
+    6: Level(4, 1.0, 0),
+    7: Level(16, 0.6, 0),
+    8: Level(90, 0.4, 0),
+    9: Level(1500, 0.25, 10),
+    10: Level(20_000, 0.15, 12),
+}
+
+
+class LevelAgent(SearchingAgent):
+    """A sparring partner. Like a person, it errs often by a little, and seldom by a lot."""
+
+    REASON = "a level draws its move by chance, and the better ones more often"
+
+    def __init__(self, trained: TrainedNetwork, level: int, seed: int | None) -> None:
+        expansions, self._temperature, exact_empties = LEVELS[level]
+        super().__init__("bestfirst", trained, expansions, None, exact_empties)
+        other = trained.path.name if trained.path else "another network"
+        self.remark = "" if trained.is_shipped else printable(f" on {other}")
+        self.name = f"level:{level}{self.remark}"
+        self._rng = np.random.default_rng(seed)
+        self._foretold: dict[str, Rng] = {}  # for the board of the latest `search`
+
+    def search(self, board: Board) -> list[SearchRow]:
+        """If `choose` is asked next, it draws the same move."""
+        self._foretold = {repr(board): copy.deepcopy(self._rng)}
+        return super().search(board)
+
+    def choose(self, board: Board) -> str:
+        self._rng = self._foretold.pop(repr(board), self._rng)
+        return super().choose(board)
+
+    def _choices(self, tree: Tree) -> Iterator[Opinion]:
+        """The highest value plus Gumbel noise is a draw from the softmax of the values."""
+        summary = tree.summary()
+        noisy = summary.merit + self._temperature * self._rng.gumbel(size=len(summary.merit))
+        highest = np.full(len(noisy) + 1, -np.inf)  # among each node's children
+        np.maximum.at(highest, summary.parent, noisy)
+        is_drawn = (noisy == highest[summary.parent]) & (summary.parent[summary.parent] < 0)
+        merit = np.where(is_drawn, np.inf, summary.merit)
+        summary = summary._replace(merit=merit, exact=np.zeros_like(summary.exact))
+        return summary.opinions(tree.roots, self.REASON)
 
 
 # ==================================================================================================
@@ -5014,13 +5167,13 @@ class GtpAgent(Agent):
             self.close()
             raise
 
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         return [Opinion(self._generate(board)) for board in boards]
 
     def _generate(self, board: Board) -> int:
         if board.origin() != Board(board.size):
             raise ReversiError("a GTP engine needs a game's moves; it cannot start from a position")
-        moves = [(color, square) for color, square in board.colored_plies() if square != PASS]
+        moves = board.colored_moves()
         if moves[: len(self._known)] != self._known:
             self._engine.ask("clear_board")
             self._known = []
@@ -5048,12 +5201,12 @@ class GtpAgent(Agent):
 # ==================================================================================================
 
 EVALUATOR_WORDS = (*EVALUATORS, "network")
-SEARCHES: dict[str, type[SearchingAgent]] = {"mcts": MctsAgent, "bestfirst": BestFirstAgent}
+
 DEFAULT_DEPTH = 3
 
 DEPTH = Option(None, 1, 256, "moves to look ahead (default: to the end)")
 LEVEL = Option(None, 1, len(LEVELS), "short for --agent level:N; a child can win against 1")
-SEED = Option(None, 0, 2**32, "repeats the agent's chance moves")
+AGENT_SEED = SEED._replace(default=None, help="repeats the agent's chance moves")
 AGENT_OPTIONS = {
     "mcts_sims": Option(
         None, 1, MAX_SIMULATIONS, f"simulations or expansions (default: {DEFAULT_SIMULATIONS})"
@@ -5066,9 +5219,9 @@ AGENT_OPTIONS = {
 
 @dataclass(frozen=True)
 class AgentOptions:
-    checkpoint: Source | None  # what was named for this agent
-    size: int
-    device: str = "cpu"
+    """What the flags say about agents. Each kind takes what it needs."""
+
+    networks: Networks
     mcts_sims: int | None = None
     move_time: float | None = None
     exact_empties: int = 0
@@ -5078,85 +5231,34 @@ class AgentOptions:
     threads: int = 1
     at_exit: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)  # of a command
 
-    def network(self, is_standard: bool = False) -> TrainedNetwork:
-        return network_for(self.checkpoint, self.size, self.device, is_standard)
+    @property
+    def size(self) -> int:
+        return self.networks.size()
 
-    def has_network(self) -> bool:
-        return bool(candidates(self.checkpoint, self.size))
-
-    def for_opponent(self, spec: str) -> AgentOptions:
-        """An opponent shares the agent's network, except that a level keeps to its own."""
-        is_level = agent_kind(spec) == "level"
-        seed = None if self.seed is None else self.seed + 1
-        return replace(self, checkpoint=None if is_level else self.checkpoint, seed=seed)
+    def on_board(self, size: int) -> AgentOptions:
+        """For a board size that a game has set. A named network must be for that one."""
+        networks = replace(self.networks, asked_size=size)
+        networks.size()
+        return replace(self, networks=networks)
 
 
-def build_evaluator(options: AgentOptions) -> Evaluator:
-    choice = options.evaluator
-    if callable(choice):
-
-        def users(rules: Rules, own: int, opp: int, black: bool) -> float:
-            value = choice(Board.at(rules, own, opp, black))
-            if not isinstance(value, int | float | np.number) or math.isnan(value):
-                raise ReversiError(f"an evaluator must return a number, not {quoted(repr(value))}")
-            return float(value)
-
-        return users
-    if choice != "network":
-        return EVALUATORS[choice]
-    network = options.network().network
-
-    def networks(rules: Rules, own: int, opp: int, black: bool) -> float:
-        position = Positions(rules, rules.batch([own]), rules.batch([opp]))
-        return float(value_in_discs(network.values(position), rules.squares)[0])
-
-    return networks
-
-
-def depth_agent(kind: str, detail: str, options: AgentOptions) -> Agent:
-    depth = checked_number(f"the depth of {kind}", int(detail or DEFAULT_DEPTH), DEPTH)
-    prune = kind == "alphabeta"
-    require_feasible(Board(options.size), depth, prune, 10**7, "give a lower depth")
-    agent = AlphaBetaAgent(depth, build_evaluator(options), prune)
-    if options.evaluator == "network":
-        agent.trained, agent.size = options.network(), options.size
-    return agent
-
-
-def searching_agent(kind: str, detail: str, options: AgentOptions) -> Agent:
-    count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
-    checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
-    seconds = None if detail else options.move_time
-    return SEARCHES[kind](options.network(), count, seconds, options.exact_empties)
-
-
-def level_agent(kind: str, detail: str, options: AgentOptions) -> Agent:
-    level = checked_number("the level", int(detail), LEVEL)
-    return LevelAgent(options.network(is_standard=True), level, options.seed)
-
-
-def gtp_agent(kind: str, command: str, options: AgentOptions) -> Agent:
-    agent = GtpAgent(command, options.size, options.gtp_timeout)
-    return options.at_exit.enter_context(contextlib.closing(agent))
-
-
-# For each kind of agent: what follows its word, and what builds it from (kind, detail, options).
-AGENTS: dict[str, tuple[str, Callable[[str, str, AgentOptions], Agent]]] = {
-    **dict.fromkeys(BEGINNERS, ("", lambda kind, _, options: BeginnerAgent(kind, options.seed))),
-    **dict.fromkeys(("minimax", "alphabeta"), ("[:N]", depth_agent)),
-    "policy": ("", lambda kind, _, options: PolicyAgent(options.network())),
-    **dict.fromkeys(SEARCHES, ("[:N]", searching_agent)),
-    "level": (":N", level_agent),
-    "gtp": (":COMMAND", gtp_agent),
+# For each kind of agent, what follows its word.
+AGENTS = {
+    **dict.fromkeys(BEGINNERS, ""),
+    **dict.fromkeys(("minimax", "alphabeta"), "[:N]"),
+    "policy": "",
+    **dict.fromkeys(SEARCHES, "[:N]"),
+    "level": ":N",
+    "gtp": ":COMMAND",
 }
 DETAILS = {"": "", ":N": ":-?[0-9]{1,9}", "[:N]": "(:-?[0-9]{1,9})?", ":COMMAND": "(?s):.*"}
-AGENT_WORDS = ", ".join(kind + detail for kind, (detail, _) in AGENTS.items())
+AGENT_WORDS = ", ".join(kind + detail for kind, detail in AGENTS.items())
 
 
 def agent_kind(spec: str) -> str:
     """The kind in a word such as mcts:200, or "" if this is no agent's word."""
     kind, colon, detail = spec.lower().strip().partition(":")
-    is_word = kind in AGENTS and re.fullmatch(DETAILS[AGENTS[kind][0]], colon + detail)
+    is_word = kind in AGENTS and re.fullmatch(DETAILS[AGENTS[kind]], colon + detail)
     return kind if is_word else ""
 
 
@@ -5166,11 +5268,64 @@ def agent_word(spec: str) -> str:
     return spec
 
 
-def build_agent(spec: str, options: AgentOptions) -> Agent:
-    kind = agent_kind(agent_word(spec))
-    agent = AGENTS[kind][1](kind, spec.partition(":")[2], options)
+def build_agent(spec: str, options: AgentOptions, role: Role = "player") -> Agent:
+    kind, detail = agent_kind(agent_word(spec)), spec.partition(":")[2]
+    networks, seed = options.networks, options.seed
+    if role == "opponent" and seed is not None:
+        seed += 1  # or two agents of one kind would draw the same moves
+
+    agent: Agent
+    if kind in SEARCHES:
+        count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
+        checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
+        seconds = None if detail else options.move_time
+        agent = SearchingAgent(kind, networks.find(role), count, seconds, options.exact_empties)
+    elif kind == "policy":
+        agent = PolicyAgent(networks.find(role))
+    elif kind == "level":
+        level = checked_number("the level", int(detail), LEVEL)
+        agent = LevelAgent(networks.find(role, is_level=True), level, seed)
+    elif kind in BEGINNERS:
+        agent = BeginnerAgent(kind, seed)
+    elif kind == "gtp":
+        agent = GtpAgent(detail, options.size, options.gtp_timeout)
+        options.at_exit.callback(agent.close)
+    else:
+        agent = depth_agent(kind, int(detail or DEFAULT_DEPTH), options, role)
     agent.threads = options.threads
     return agent
+
+
+def depth_agent(kind: str, depth: int, options: AgentOptions, role: Role) -> Agent:
+    checked_number(f"the depth of {kind}", depth, DEPTH)
+    prune = kind == "alphabeta"
+    require_feasible(Board(options.size), depth, prune, 10**7, "give a lower depth")
+    agent = AlphaBetaAgent(depth, prune, build_evaluator(options, role))
+    if options.evaluator == "network":
+        agent.trained, agent.size = options.networks.find(role), options.size
+    return agent
+
+
+def build_evaluator(options: AgentOptions, role: Role = "player") -> Evaluator:
+    if callable(options.evaluator):
+        return functools.partial(rated_by_user, options.evaluator)
+    if options.evaluator == "network":
+        return functools.partial(rated_by_network, options.networks.find(role).network)
+    return EVALUATORS[options.evaluator]
+
+
+def rated_by_user(
+    rate: Callable[[Board], float], rules: Rules, own: int, opp: int, black: bool
+) -> float:
+    value = rate(Board.at(rules, own, opp, black))
+    if not isinstance(value, int | float | np.number) or math.isnan(value):
+        raise ReversiError(f"an evaluator must return a number, not {quoted(repr(value))}")
+    return float(value)
+
+
+def rated_by_network(network: Network, rules: Rules, own: int, opp: int, black: bool) -> float:
+    position = Positions(rules, rules.batch([own]), rules.batch([opp]))
+    return float(value_in_discs(network.values(position), rules.squares)[0])
 
 
 # ==================================================================================================
@@ -5178,7 +5333,7 @@ def build_agent(spec: str, options: AgentOptions) -> Agent:
 # ==================================================================================================
 
 MATCH_GAMES = Option(100, 1, 100_000, "games to play, two for each opening")
-MATCH_SEED = Option(0, 0, 2**32 - 1, "seed of the openings and of chance moves")
+MATCH_SEED = SEED._replace(help="seed of the openings and of chance moves")
 
 
 def wilson_interval(score: float, trials: float) -> tuple[float, float]:
@@ -5563,15 +5718,16 @@ class Reviewer(NamedTuple):
     def rated(self, board: Board, moves: Sequence[str], second: bool = False) -> list[RatedMove]:
         """The moves, best first, each by the position that it leads to."""
         children = [board.after(move) for move in moves]
-        agent = self.agent.with_effort(self.efforts[board.empties() <= LATE_EMPTIES][second])
+        effort = self.efforts[board.empties() <= LATE_EMPTIES][second]
         is_solvable = board.empties() <= self.exact_empties
         solved = filter(None, map(solved_opinion, children))
-        opinions = solved if is_solvable else agent.opinions(children)
+        opinions = solved if is_solvable else self.agent.opinions(children, Limit(effort))
 
         limit, ratings = board.rules.squares, []
         for move, child, opinion in zip(moves, children, opinions, strict=True):
             if opinion.discs is None:
-                raise ReversiError(f"{agent.name} rates no positions; use bestfirst or alphabeta")
+                way_out = "use bestfirst or alphabeta"
+                raise ReversiError(f"{self.agent.name} rates no positions; {way_out}")
             score = round(min(limit, max(-limit, -opinion.discs)))
             line = [move, *expected_line(child, opinion)]
             ratings.append(RatedMove(move, score, opinion.exact, line))
@@ -5582,11 +5738,11 @@ class Reviewer(NamedTuple):
         return self.rated(board, board.legal_moves(), second=board.empties() > LATE_EMPTIES)
 
 
-def default_reviewer(options: AgentOptions) -> Reviewer:
+def default_reviewer(networks: Networks) -> Reviewer:
     """For hints and the window, whoever the opponent is: the best search there is for the size."""
-    if not options.has_network():
-        return Reviewer(AlphaBetaAgent(DEFAULT_DEPTH, mobility_and_corners), efforts=PLAIN_EFFORTS)
-    return Reviewer(BestFirstAgent(options.network(is_standard=True), DEFAULT_SIMULATIONS))
+    if not networks.has_any():
+        return Reviewer(AlphaBetaAgent(DEFAULT_DEPTH), efforts=PLAIN_EFFORTS)
+    return Reviewer(SearchingAgent("bestfirst", networks.find("judge"), DEFAULT_SIMULATIONS))
 
 
 class Review:
@@ -5599,7 +5755,7 @@ class Review:
 
     def __init__(self, game: Board, reviewer: Reviewer) -> None:
         self.reviewer = reviewer
-        self.played = [game.name_of(square) for square in game.plies if square != PASS]
+        self.played = list(map(game.name_of, game.played()))
         self.boards = [*game.turns(), game.copy()]
         self._ratings: dict[int, list[RatedMove]] = {}  # by position: its moves, the best first
         self._second_looks: set[int] = set()
@@ -5716,7 +5872,8 @@ class Examiner:
         self._every = every
         self._games = games or (every and MATCH_GAMES.default)
         # A larger board has more moves in each position, so the opponent looks less far.
-        self._opponent = BatchMinimaxAgent(DEFAULT_DEPTH if size <= 8 else 2 if size <= 12 else 1)
+        depth = DEFAULT_DEPTH if size <= 8 else 2 if size <= 12 else 1
+        self._opponent = BatchMinimaxAgent(depth, prune=False)
         self._latest = copy.copy(run.progress)  # at the latest match
         self._seconds_a_game = size**2 / 3000  # until a match has been timed
         self._seconds_spent = 0.0
@@ -5780,14 +5937,14 @@ class Trainer:
         self,
         run: Run,
         ranks: Ranks,
-        files: RunFiles | None,
+        saver: Saver | None,
         examiner: Examiner,
         on_metrics: Callable[[Metrics], object] | None = None,
     ) -> None:
         self.run = run
         self._ranks = ranks
         self._leads = ranks.rank == 0
-        self._files = files
+        self._saver = saver
         self._examiner = examiner
         self._on_metrics = on_metrics
         self._began = copy.copy(run.progress)
@@ -5867,41 +6024,41 @@ class Trainer:
         except RunError:  # saving is what failed
             raise
         except BaseException:
-            if self._files:
-                self._files.save(self.run)
+            if self._saver:
+                self._saver.save()
                 way_on = "The same command, without --overwrite, finishes the run."
                 with contextlib.suppress(OSError):  # a closed terminal may be the cause
-                    notice(f"Saved {self._files.checkpoint}. {way_on}")
+                    notice(f"Saved {self._saver.files.checkpoint}. {way_on}")
             raise
 
     def _begin(self) -> None:
         progress = self.run.progress
-        if self._files and progress.snapshots and progress.episodes == progress.first_episode:
-            self._files.save_snapshot(self.run)
+        if self._saver and progress.snapshots and progress.episodes == progress.first_episode:
+            self._saver.files.save_snapshot(self.run)
         if progress.evaluated_at < 0 and progress.episodes == progress.first_episode:
             self._examine()
 
     def _do_what_is_due(self) -> None:
-        progress, files = self.run.progress, self._files
-        if files and progress.snapshots_kept < int(progress.snapshots * progress.fraction()):
-            files.save_snapshot(self.run)
+        progress, saver = self.run.progress, self._saver
+        if saver and progress.snapshots_kept < int(progress.snapshots * progress.fraction()):
+            saver.files.save_snapshot(self.run)
             progress.snapshots_kept += 1
         if self._leads and self._examiner.due():
             self._examine()
-        if files:
-            files.save_if_due(self.run)
+        if saver:
+            saver.save_if_due()
 
     def _finish(self) -> None:
-        if self._files:
-            self._files.save(self.run)  # the last match may be a long one
+        if self._saver:
+            self._saver.save()  # the last match may be a long one
             if self.run.progress.snapshots:
-                self._files.save_snapshot(self.run)
+                self._saver.files.save_snapshot(self.run)
         self._examine()
         if self._stop.is_set():
             raise KeyboardInterrupt
         self.run.progress.finished = True
-        if self._files:
-            self._files.save(self.run)
+        if self._saver:
+            self._saver.save()
 
     def _examine(self) -> None:
         run, progress = self.run, self.run.progress
@@ -5913,7 +6070,7 @@ class Trainer:
         budget = [progress.budget_minutes, progress.budget_episodes]
         line = {
             "episodes": progress.episodes,
-            "run": self._files and self._files.identity,
+            "run": run.identity,
             "seconds": round(progress.seconds, 2),
             **result,
             **dict.fromkeys(run.learner.LOSSES),
@@ -5922,8 +6079,8 @@ class Trainer:
             "ranks": self._ranks.count,
             "settings": {**settings_by_name(run.settings), "budget": budget},
         }
-        if self._files:
-            self._files.record(run, line)
+        if self._saver:
+            self._saver.record(line)
         progress.evaluated_at = progress.episodes
         if self._on_metrics:
             self._on_metrics(line)
@@ -5954,15 +6111,15 @@ class GameLearner(Agent):
 
     name = "the learner"
 
-    def __init__(self, run: Run, files: RunFiles, color: str) -> None:
+    def __init__(self, run: Run, saver: Saver, color: str) -> None:
         self.trained = network_of(run)
         self.is_whole = True  # false during an update, and after one that failed
         self._run = run
-        self._files = files
+        self._saver = saver
         self._color = color
         self._score = functools.partial(run.learner.score, run.network, rng=run.learner.rng)
 
-    def consider(self, boards: Sequence[Board]) -> list[Opinion]:
+    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         games = positions_of(boards)
         squares = self._run.learner.pick(games, self._score(games), self._run.learner.rng)
         return list(map(Opinion, squares.tolist()))
@@ -5973,7 +6130,7 @@ class GameLearner(Agent):
         samples = learner.samples(run.network, rollout_of(game, self._score))
         samples.pop("game", None)  # no move of a whole game waits for its outcome
         if learner.ON_POLICY:
-            movers = np.array([color for color, square in game.colored_plies() if square != PASS])
+            movers = np.array([color for color, _ in game.colored_moves()])
             samples = rows_of(samples, movers == self._color)
 
         # One game is a small, noisy batch, and must weigh less the more the network has seen.
@@ -5985,12 +6142,12 @@ class GameLearner(Agent):
         run.progress.episodes += 1
         run.progress.rounds += 1
         run.progress.seconds = stopwatch.seconds()
-        self._files.save_if_due(run)
+        self._saver.save_if_due()
 
 
 def rollout_of(game: Board, score: Callable[[Positions], Array]) -> Rollout:
     """A finished game as if it had been rolled out."""
-    squares = [square for square in game.plies if square != PASS]
+    squares = game.played()
     moves = iter(np.array(squares)[:, None])
     start = game.origin()
     start.pass_if_forced()
@@ -6002,7 +6159,12 @@ def rollout_of(game: Board, score: Callable[[Positions], Array]) -> Rollout:
 # ==================================================================================================
 
 RUN_OPTIONS = {
-    "minutes": Option(None, 1e-3, 10**6, "stop after this long (default: 5, without --episodes)"),
+    "minutes": Option(
+        None,
+        1e-3,
+        10**6,
+        f"stop after this long (default: {DEFAULT_MINUTES:g}, without --episodes)",
+    ),
     "episodes": Option(None, 1, 10**12, "stop after this many games"),
     "eval_every": Option(None, 1, 10**12, "games between evaluations (default: eight in a budget)"),
     "eval_games": Option(None, 1, 100_000, "games in an evaluation (default: up to 100, by time)"),
@@ -6030,63 +6192,69 @@ def train(
     """
     require_type("overwrite", overwrite, bool, "True or False")
     require_type("on_metrics", on_metrics, (Callable, type(None)), "a function")
-    return train_run(checkpoint, init_checkpoint, overwrite, device, on_metrics, flags)
+    flags["ranks"] = 1 if flags.get("ranks") is None else flags["ranks"]
+    request = checked_request(flags, device, init_checkpoint, overwrite)
+    return train_run(request, checkpoint, on_metrics)
+
+
+def checked_request(
+    flags: Mapping[str, Any], device: str, init_checkpoint: Source | None, overwrite: bool
+) -> Request:
+    """`flags` hold the run's settings, and the limits of this budget. None is "not given"."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    for name, value in flags.items():
+        if name not in (*RUN_OPTIONS, *setting_names()):
+            raise ReversiError(f"train has no keyword {quoted(name)}; it takes the command's flags")
+        if isinstance(value, bool):
+            raise ReversiError(f"{flag_name(name)} cannot be {value}")
+    require_device(device)
+
+    build = BUILT_IN
+    if isinstance(module := given.get("network"), nn.Module):
+        require_trainable(module, given)
+        build, given["network"] = Builder(module), OUTSIDE
+    limits = {
+        name: checked_number(flag_name(name), given.pop(name), option)
+        for name, option in RUN_OPTIONS.items()
+        if name in given
+    }
+    return Request(given, limits, device, build, init_checkpoint, overwrite)
 
 
 def train_run(
-    checkpoint: Source | None,
-    init: Source | None,
-    overwrite: bool,
-    device: str,
-    on_metrics: Callable[[Metrics], object] | None,
-    flags: dict[str, Any],
-    takes_all_cores: bool = False,
+    request: Request, checkpoint: Source | None, on_metrics: Callable[[Metrics], object] | None
 ) -> TrainedNetwork:
-    module = flags.get("network") if isinstance(flags.get("network"), nn.Module) else None
-    if module is not None:
-        require_trainable(module, flags)
-        flags["network"] = OUTSIDE
-    given, limits = checked_flags(flags)
-    require_device(device)
-    has_file = checkpoint is not None and not isinstance(checkpoint, TrainedNetwork)
-    if limits.get("snapshots") and not has_file:
-        raise ReversiError("snapshots are kept beside a checkpoint file; name one")
-
+    """Open the run, start its ranks, and hand it to the training loop."""
     with training_conditions(), contextlib.ExitStack() as stack:
         ranks = stack.enter_context(contextlib.closing(Ranks()))
         ranks.join_outside()
         if ranks.rank:
-            return follow(ranks, device, module)
+            return follow(ranks, request.device, request.build)
 
-        files = None
-        with unchanged_on_failure(module), ranks.told_of_failure():
-            if has_file:
-                files = RunFiles(checked_path("checkpoint", checkpoint))
-                stack.callback(files.close)
-                run = files.open_run(given, device, overwrite, init, module)
-            else:
-                run = restored_run(first_network(given, checkpoint, init, module), device)
-            begin_run(run, files, limits, module)
+        with request.build.undone_on_failure(), ranks.told_of_failure():
+            run, saver = begin_run(request, checkpoint, stack)
 
-        cores = allowed_cores(limits.get("threads"))
+        cores = allowed_cores(request.limits.get("threads"))
         if ranks.count > 1:
-            ranks.share(run, device)
-        elif (count := rank_count(run, limits.get("ranks"), cores, takes_all_cores)) > 1:
+            ranks.share(run, request.device)
+        elif (count := rank_count(run, request.limits.get("ranks"), cores)) > 1:
             stack.enter_context(held_to_cores(cores if count > cores else None))
-            ranks.launch(run, count, device, module)
+            ranks.launch(run, count, request.device, request.build)
         announce_run(run, ranks.count)
 
         # Threads change the last bits of a sum, and a budget of games must give the same weights.
         spare = cores // ranks.count // 2 if run.progress.budget_minutes else 1
         with torch_threads(min(max(spare, 1), 4)):
-            examiner = Examiner(run, limits.get("eval_every"), limits.get("eval_games"))
-            Trainer(run, ranks, files, examiner, on_metrics).train()
-    return network_of(run, files.identity if files else None)
+            examiner = Examiner(
+                run, request.limits.get("eval_every"), request.limits.get("eval_games")
+            )
+            Trainer(run, ranks, saver, examiner, on_metrics).train()
+    return network_of(run)
 
 
-def rank_count(run: Run, asked: int | None, cores: int, takes_all_cores: bool) -> int:
+def rank_count(run: Run, asked: int | None, cores: int) -> int:
     is_worth_it = (run.progress.budget_minutes or 0) >= 1 and run.network.device.type == "cpu"
-    count = asked or (min(cores, MOST_RANKS) if takes_all_cores and is_worth_it else 1)
+    count = asked or (min(cores, MOST_RANKS) if is_worth_it else 1)
     replay = 4 * run.network.rules.squares * run.settings.options.get("replay_size", 0)  # bytes
     fitting = int(min(count, max(1, free_memory() / (RANK_BYTES + 2 * replay))))
     if fitting < count:
@@ -6094,9 +6262,9 @@ def rank_count(run: Run, asked: int | None, cores: int, takes_all_cores: bool) -
     return fitting
 
 
-def follow(ranks: Ranks, device: str, module: nn.Module | None) -> TrainedNetwork:
+def follow(ranks: Ranks, device: str, build: Builder) -> TrainedNetwork:
     """The part of every rank but the first."""
-    run = ranks.share(None, device, module)
+    run = ranks.share(None, device, build)
     Trainer(run, ranks, None, Examiner(run, None, None)).train()
     return network_of(run)
 
@@ -6120,7 +6288,7 @@ def help_to_train() -> None:
     threading.Thread(target=heed_rank_0, daemon=True).start()
     with training_conditions():
         ranks.join_here(folder, rank, count)
-        follow(ranks, device, module)
+        follow(ranks, device, Builder(module))
 
 
 def require_trainable(module: nn.Module, flags: Mapping[str, Any]) -> None:
@@ -6134,38 +6302,39 @@ def require_trainable(module: nn.Module, flags: Mapping[str, Any]) -> None:
         raise ReversiError("a checkpoint holds only tensors, so the module may have no extra state")
 
 
-def checked_flags(flags: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The keywords that were given: the run's settings, and the limits of this budget."""
-    for name, value in flags.items():
-        if name not in (*RUN_OPTIONS, *setting_names()):
-            raise ReversiError(f"train has no keyword {quoted(name)}; it takes the command's flags")
-        if isinstance(value, bool):
-            raise ReversiError(f"{flag_name(name)} cannot be {value}")
-    given = {name: value for name, value in flags.items() if value is not None}
-    limits = {
-        name: checked_number(flag_name(name), given.pop(name), option)
-        for name, option in RUN_OPTIONS.items()
-        if name in given
-    }
-    return given, limits
-
-
-def first_network(
-    given: Mapping[str, Any], start: object, init: Source | None, module: nn.Module | None
-) -> TrainedNetwork:
-    """For a run with no file: a new network, or a copy of one to train on from."""
-    if not isinstance(start, TrainedNetwork):
-        return new_run_network(given, init, module)
-    if init is not None:
-        raise ReversiError("give a network as checkpoint or as init_checkpoint, not both")
-    start = replace(start, settings=continued_settings(start.settings, given))
-    return copy.deepcopy(start) if module is None else load_network(start, network=module)
-
-
 def begin_run(
-    run: Run, files: RunFiles | None, limits: Mapping[str, Any], module: nn.Module | None
-) -> None:
-    if module is not None:  # a fault that shows only in training mode must show before any save
+    request: Request, checkpoint: Source | None, at_exit: contextlib.ExitStack
+) -> tuple[Run, Saver | None]:
+    """The run with its budget, and what saves it if `checkpoint` names a file."""
+    if checkpoint is None or isinstance(checkpoint, TrainedNetwork):
+        run = unsaved_run(request, checkpoint)
+        notice(f"{prepare(run, request.limits)}.")
+        return run, None
+
+    files = RunFiles(checked_path("checkpoint", checkpoint))
+    at_exit.callback(files.close)
+    run, saved = open_run(files, request)
+    budget = prepare(run, request.limits)
+    saver = Saver(files, run, saved)
+    notice(f"{budget}, saving to {files.checkpoint}.")
+    return run, saver
+
+
+def unsaved_run(request: Request, start: TrainedNetwork | None) -> Run:
+    """A run with no file: a new one, or one that trains a copy of `start` on."""
+    if request.limits.get("snapshots"):
+        raise ReversiError("snapshots are kept beside a checkpoint file; name one")
+    if start is None:
+        return new_run(request)
+    if request.init_checkpoint is not None:
+        raise ReversiError("give a network as checkpoint or as init_checkpoint, not both")
+    start = replace(start, settings=continued_settings(start.settings, request.settings))
+    return restored_run(copied(start, request.build), request.device)
+
+
+def prepare(run: Run, limits: Mapping[str, Any]) -> str:
+    """Give the run its budget and its snapshots, and say what it is about to do."""
+    if run.settings.trunk == OUTSIDE:  # a fault of training mode must show before any save
         with seeded_torch(0, run.network.device):
             copy.deepcopy(run.network)(Positions.start(run.network.rules, 5))
 
@@ -6174,9 +6343,7 @@ def begin_run(
     if limits.get("snapshots", progress.snapshots) != progress.snapshots:
         progress.snapshots = limits["snapshots"]
         progress.snapshots_kept = int(progress.snapshots * progress.fraction())
-    if files:
-        files.begin(run)
-    notice(f"{budget}, saving to {files.checkpoint}." if files else f"{budget}.")
+    return budget
 
 
 def announce_run(run: Run, ranks: int) -> None:
@@ -6186,22 +6353,6 @@ def announce_run(run: Run, ranks: int) -> None:
     games = f"up to {counted(settings.batch_size, 'game')} at once"
     about = board_name(settings.board_size), settings.algo, trunk, games
     notice(f"{', '.join(about)}, on {counted(ranks, 'rank')} ({run.network.device}).")
-
-
-@contextlib.contextmanager
-def training_conditions() -> Iterator[None]:
-    """Gradients are on and denormal numbers off, whatever the caller has set."""
-    was_flushing = sys.float_info.min / 2 == 0
-    torch.set_flush_denormal(True)  # fading optimiser moments would slow a CPU tenfold
-    try:
-        with torch_threads(1), plain_torch():
-            yield
-    except Exception as error:
-        if not is_out_of_memory(error):
-            raise
-        raise RunError("out of memory; lower --batch-size, --width or --depth") from None
-    finally:
-        torch.set_flush_denormal(was_flushing)
 
 
 def load_network(
@@ -6215,11 +6366,12 @@ def load_network(
     If `train` was given a module, give one of the same kind as `network`. It takes the weights.
     """
     size = None if board_size is None else checked_rules(board_size).size
-    with unchanged_on_failure(network):
+    build = Builder(network)
+    with build.undone_on_failure():
         if isinstance(checkpoint, TrainedNetwork) and network is not None:
-            stored = io.BytesIO(checkpoint_bytes(checkpoint))
-            checkpoint = checkpoint_from(stored, network, checkpoint)
-        return network_for(checkpoint, size, "cpu" if network is None else "auto", module=network)
+            checkpoint = copied(checkpoint, build)
+        device = "cpu" if network is None else "auto"  # which leaves a module where it is
+        return Networks(checkpoint, asked_size=size, device=device, build=build).find()
 
 
 def load_agent(
@@ -6241,15 +6393,17 @@ def load_agent(
     if not callable(evaluator) and evaluator not in (None, *EVALUATOR_WORDS):
         raise ReversiError(f"the evaluator must be one of {', '.join(EVALUATOR_WORDS)}")
     options: dict[str, Any] = {"evaluator": evaluator or AgentOptions.evaluator}
-    limits = {**AGENT_OPTIONS, "seed": SEED}
+    limits = {**AGENT_OPTIONS, "seed": AGENT_SEED}
     for name, value in ("exact_empties", exact_empties), ("move_time", move_time), ("seed", seed):
         if value is not None or name == "exact_empties":
             options[name] = checked_number(name, value, limits[name])
 
+    size = None if board_size is None else checked_rules(board_size).size
     if isinstance(checkpoint, nn.Module):
-        given = {"network": OUTSIDE, "board_size": size_for(None, board_size)}
-        checkpoint = new_run_network(given, None, checkpoint)
-    agent = build_agent(spec, AgentOptions(checkpoint, size_for(checkpoint, board_size), **options))
+        given = {"network": OUTSIDE, "board_size": size or BOARD_SIZE.default}
+        checkpoint = untrained(given, Builder(checkpoint))
+    networks = Networks(checkpoint, asked_size=size)
+    agent = build_agent(spec, AgentOptions(networks, **options).on_board(networks.size()))
     if evaluator is not None and not isinstance(agent, AlphaBetaAgent):
         notice(f"{agent.name} does not use the evaluator, which is for minimax and alphabeta.")
     return agent
@@ -6266,7 +6420,7 @@ def play_match(
     games = checked_number("games", games, MATCH_GAMES)
     seed = checked_number("seed", seed, MATCH_SEED)
     first, second = (one if isinstance(one, Agent) else UserAgent(one) for one in (agent, opponent))
-    size = (first.size or second.size or 8) if board_size is None else board_size
+    size = (first.size or second.size or BOARD_SIZE.default) if board_size is None else board_size
     return Match(first, second, random_openings(checked_rules(size).size, seed), seed).play(games)
 
 
@@ -6344,7 +6498,10 @@ SQUARE = r"[a-p]\d{1,2}(?!\d)"
 ANY_SQUARE = re.compile(rf"(?<![a-z]{{2}}){SQUARE}")  # but not the end of a word such as round1
 
 HAS_DISCS = r"(?=[-.*\s/]{0,600}+[xobw]++(?![a-z]))"  # unlike a ruled line
-CELLS = rf"{HAS_DISCS}(?:[-.xo*bw][\s/]*+){{15,256}}[-.xo*bw](?=[^a-z\d]|$|{SQUARE})"
+CELLS = (
+    rf"{HAS_DISCS}(?:[-.xo*bw][\s/]*+){{{SMALLEST**2 - 1},{LARGEST**2}}}"
+    rf"[-.xo*bw](?=[^a-z\d]|$|{SQUARE})"
+)
 SCORES = r"(?:\s*+;\s*+(?:\w++\s*+:\s*+)?[-+]?\d++(?=\s*(?:[;%#]|$)))*+"  # as in OBF
 BETWEEN_MOVES = rf"(?:{ANY_PASS}|{RESULT}|{BARE_NUMBER}|{FILLER})*+"
 GLUED_ON = rf"(?<=\d){LETTER}.*"  # counts as a move, so that replaying names the fault
@@ -6358,7 +6515,8 @@ TYPED_LINE = re.compile(
     rf"|{FIRST_PASS})(?P<moves>{MOVES})(?P<remark>(?:[^#%]|#\d|(?<=\d)%)*+)"
 )
 
-BOARD_IN_ROWS = rf"{HAS_DISCS}(?:[ \t]*+(?:[-.xo*bw][ \t]*+){{4,16}}\n){{3,}}+(?:.+\n?)*+"
+ROW_OF_CELLS = rf"[ \t]*+(?:[-.xo*bw][ \t]*+){{{SMALLEST},{LARGEST}}}\n"
+BOARD_IN_ROWS = rf"{HAS_DISCS}(?:{ROW_OF_CELLS}){{3,}}+(?:.+\n?)*+"
 LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")  # rows come with their whole paragraph
 NO_COMMENT = "^(?![#%] )"  # at the start of a line
 COMMENT = re.compile(r"^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\d|\w++\s*:).*")
@@ -6798,8 +6956,9 @@ def games_in(text: str, size: int) -> list[Board]:
 
 def size_advice(text: str) -> str:
     """A transcript does not state its size, so name one on which a short file is legal."""
+    usual_first = sorted(BOARD_SIZES, key=lambda size: (size % 2, abs(size - BOARD_SIZE.default)))
     fitting = []
-    for size in BOARD_SIZES if len(text) < 100_000 else ():
+    for size in usual_first if len(text) < 100_000 else ():
         with contextlib.suppress(ReversiError):
             fitting += games_in(text, size)[:1]
     size = max(fitting, key=Board.is_over).size if fitting else 0
@@ -6875,7 +7034,7 @@ def pgn_text(board: Board) -> str:
     escaped = {tag: re.sub(r'(["\\])', r"\\\1", value) for tag, value in tags.items()}
     head = "".join(f'[{tag} "{value}"]\n' for tag, value in escaped.items() if value)
 
-    moves = [board.name_of(square) for square in board.plies if square != PASS]
+    moves = list(map(board.name_of, board.played()))
     rounds = [f"{at // 2 + 1}. {' '.join(moves[at : at + 2])}" for at in range(0, len(moves), 2)]
     return f"{head}\n{textwrap.fill(' '.join([*rounds, result]), 79, break_on_hyphens=False)}\n\n"
 
@@ -6906,8 +7065,7 @@ def sgf_text(board: Board) -> str:
     for tag, mark in ("AB", "X"), ("AW", "O"):
         discs = list(itertools.compress(points, (cell == mark for cell in start.to_string())))
         head += tag + "".join(discs) if discs else ""
-    plies = ((color, square) for color, square in board.colored_plies() if square != PASS)
-    moves = " ".join(f";{color[0].upper()}{points[square]}" for color, square in plies)
+    moves = " ".join(f";{color[0].upper()}{points[at]}" for color, at in board.colored_moves())
     root = f"FF[4]GM[2]CA[UTF-8]SZ[{board.size}]{head}PL[{start.turn[0].upper()}]"
     return f"(;{root}\n{textwrap.fill(moves, 79)})\n"
 
@@ -7197,8 +7355,9 @@ class GtpEngine:
         if not board.turn.startswith(color) and not board.is_over():
             raise ReversiError(f"it is {board.turn}'s turn")
         clock, began = self._clocks[color[0]], time.monotonic()
-        self.agent.most_seconds = clock.allowance(board)
-        move = "pass" if board.is_over() else self.agent.choose(board)
+        limit = Limit(seconds=clock.allowance(board))
+        square = self.agent.opinions([board], limit)[0].square if board.moves else PASS
+        move = board.name_of(square)
         clock.spend(time.monotonic() - began)
         self._play(color, move)
         return move
@@ -7476,7 +7635,7 @@ class TableClient:
                 raise ValueError(url)
             self.connection = http.client.HTTPConnection(parts.hostname, parts.port, REPLY_SECONDS)
         except (ValueError, http.client.InvalidURL):
-            raise ReversiError(f"{quoted(url)} is not a URL like http://localhost:2400") from None
+            raise ReversiError(f"{quoted(url)} is not a URL like {DEFAULT_URL}") from None
         self.url, self.prefix = url, parts.path.rstrip("/")
 
     def ask(self, method: str, route: str, **fields: int | str) -> str:
@@ -7719,7 +7878,7 @@ class TerminalGame:
                 print(study.play(board.parse("".join(line.split())), self._names))
 
     def _hint(self, board: Board) -> None:
-        reviewer = default_reviewer(self._options)
+        reviewer = default_reviewer(self._options.networks)
         best, *_ = ranking = reviewer.scores(board)
         estimate = reviewer.agent.estimate_text(Opinion(PASS, best.score, best.exact), board.turn)
         print(f"Hint: {best.move}. Estimate: {estimate}.")
@@ -7749,9 +7908,11 @@ class WindowGame:
         self.news = self.estimate = ""
 
         # --checkpoint is for the levels only if it came with one, or if no network is shipped.
-        is_for_levels = isinstance(agent, LevelAgent) or not candidates("shipped", options.size)
+        is_for_levels = (
+            isinstance(agent, LevelAgent) or not shipped_checkpoint(options.size).exists()
+        )
+        self._level_role: Role = "player" if is_for_levels else "opponent"
         self._options = options
-        self._level_options = options if is_for_levels else options.for_opponent("level:1")
         self._asks_color = human is None
         self._moved_at = -math.inf
         self._told_of = study.board  # to which the news and the animation belong
@@ -7850,7 +8011,7 @@ class WindowGame:
         self.human = None if self._asks_color else self.human
 
     def choose_level(self, level: int) -> None:
-        if self._options.has_network():
+        if self._options.networks.has_any():
             self._level = level
         else:
             self.news = "The levels need a network; train one"
@@ -7896,10 +8057,11 @@ class WindowGame:
         return True
 
     def _begin_review(self, study: Study) -> None:
-        study.review = Review(study.game[-1], default_reviewer(self._options))
+        study.review = Review(study.game[-1], default_reviewer(self._options.networks))
 
     def _seat(self, level: int) -> None:
-        self.agent, self._answer = build_agent(f"level:{level}", self._level_options), None
+        self.agent = build_agent(f"level:{level}", self._options, self._level_role)
+        self._answer = None
 
     def _think(self, board: Board) -> None:
         opinion = Opinion(PASS)  # which stands for a resignation, since the agent has a move
@@ -7908,7 +8070,7 @@ class WindowGame:
         self._answer = Explanation.of(self.agent, board, opinion), opinion
 
     def _score(self, board: Board) -> None:
-        self._scores[board.to_string()] = default_reviewer(self._options).scores(board)
+        self._scores[board.to_string()] = default_reviewer(self._options.networks).scores(board)
 
     def _play(self, square: int | None, why: Explanation | None = None) -> None:
         self.before, self._moved_at = self.study.board, time.monotonic()
@@ -8626,11 +8788,11 @@ def report_solution(
 
 
 # ==================================================================================================
-# Command line
+# Flags
 # ==================================================================================================
 
 Arguments: TypeAlias = argparse.Namespace
-Command: TypeAlias = Callable[[Arguments], None]
+
 Flag: TypeAlias = tuple[str, dict[str, Any]]  # its name, and the options for argparse
 
 
@@ -8671,22 +8833,20 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ReversiError(f"{message}; see '{self.prog} --help'")
 
-
-def adding(*flags: Flag) -> Callable[[Parser], None]:
-    """Flags that fill the same `dest` exclude each other."""
-
-    def add_to(parser: Parser) -> None:
-        group = functools.cache(lambda _: parser.add_mutually_exclusive_group())
+    def add_flags(self, flags: Iterable[Flag]) -> None:
+        """Flags that fill the same `dest` exclude each other."""
+        group = functools.cache(lambda dest: self.add_mutually_exclusive_group())
         for name, options in flags:
-            (group(options["dest"]) if "dest" in options else parser).add_argument(name, **options)
-
-    return add_to
+            (group(options["dest"]) if "dest" in options else self).add_argument(name, **options)
 
 
 DEVICE_FLAG = word_flag("--device", "where the network runs", "auto", choices=DEVICES)
 NETWORK_FLAGS = (
     file_flag("--checkpoint", "a file or 'shipped' (default: checkpoints/reversi_NxN.pt, if any)"),
-    number_flag("board_size", Option(None, 4, 16, "squares a side (default: the network's, or 8)")),
+    number_flag(
+        "board_size",
+        BOARD_SIZE._replace(default=None, help="squares a side (default: the network's, or 8)"),
+    ),
     word_flag("--evaluator", "for a fixed depth", AgentOptions.evaluator, choices=EVALUATOR_WORDS),
     DEVICE_FLAG,
     number_flag("threads", THREADS),
@@ -8711,27 +8871,33 @@ def agent_flags(default: str | None, **others: Option) -> list[Flag]:
     return [word_flag("--agent", AGENT_WORDS, default, type=agent_word), *options, *NETWORK_FLAGS]
 
 
-def agent_options(args: Arguments, size: int | None = None) -> AgentOptions:
-    names = (*AGENT_OPTIONS, "evaluator", "seed", "device", "at_exit")
+def setting_flag(name: str, options: Mapping[str, Option]) -> Flag:
+    """It has no default of its own, since a run that goes on keeps its settings."""
+    texts = (f"{algo}: {one.help} (default: {one.default})" for algo, one in options.items())
+    option = next(iter(options.values()))
+    low = type(option.default)(option.low)  # its type tells whether the flag is whole
+    return number_flag(name, Option(None, low, option.high, "; ".join(texts).removeprefix(": ")))
+
+
+def agent_options(args: Arguments) -> AgentOptions:
+    """Once for each command. Every agent that it builds then shares the networks."""
+    require_device(args.device)
+    opponents = getattr(args, "opponent_checkpoint", None)
+    networks = Networks(args.checkpoint, opponents, args.board_size, args.device)
+    names = (*AGENT_OPTIONS, "evaluator", "seed", "at_exit")
     given = {name: getattr(args, name) for name in names if name in args}
-    named = args.checkpoint, getattr(args, "opponent_checkpoint", None)
-    files = (name for name in named if name and not means_shipped(name))
-    size = size_for(next(files, None), size or args.board_size, args.device)
-    return AgentOptions(args.checkpoint, size, threads=allowed_cores(args.threads or 1), **given)
+    return AgentOptions(networks, threads=allowed_cores(args.threads or 1), **given)
 
 
-def announced_agent(spec: str, options: AgentOptions) -> Agent:
-    agent = build_agent(spec, options)
+def announced_agent(spec: str, options: AgentOptions, role: Role = "player") -> Agent:
+    agent = build_agent(spec, options, role)
     announce_network("Network", agent.trained)
     return agent
 
 
 def opposing_agent(args: Arguments, agent: Agent, options: AgentOptions) -> Agent:
     """By --opponent and --opponent-checkpoint. With the latter alone, it is like the agent."""
-    spec = args.opponent or args.agent or "mcts"
-    options = options.for_opponent(spec)
-    options = replace(options, checkpoint=args.opponent_checkpoint or options.checkpoint)
-    other = build_agent(spec, options)
+    other = build_agent(args.opponent or args.agent or "mcts", options, "opponent")
     if args.opponent_checkpoint and not other.trained:
         raise ReversiError(f"{other.name} would not use --opponent-checkpoint; try mcts or policy")
     if other.trained is not agent.trained:
@@ -8773,28 +8939,32 @@ def output_path(name: str, *inputs: str | None) -> Path:
     return Path(name)
 
 
-def setting_flag(name: str, options: Mapping[str, Option]) -> Flag:
-    """It has no default of its own, since a run that goes on keeps its settings."""
-    texts = (f"{algo}: {one.help} (default: {one.default})" for algo, one in options.items())
-    option = next(iter(options.values()))
-    low = type(option.default)(option.low)  # its type tells whether the flag is whole
-    return number_flag(name, Option(None, low, option.high, "; ".join(texts).removeprefix(": ")))
+# ==================================================================================================
+# Commands
+# ==================================================================================================
 
 
-def train_flags(parser: Parser) -> None:
-    adding(
-        *itertools.starmap(number_flag, RUN_OPTIONS.items()),
-        file_flag("--checkpoint", "the run's file (default: checkpoints/reversi_NxN.pt)"),
-        file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
-        switch_flag("--overwrite", "start afresh; the earlier run is kept as NAME.old"),
-        word_flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
-        word_flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS)),
-        *(setting_flag(name, {"": option}) for name, option in COMMON_OPTIONS.items()),
-        *itertools.starmap(setting_flag, rule_options().items()),
-        DEVICE_FLAG,
-    )(parser)
+Command: TypeAlias = Callable[[Arguments], None]  # its docstring is its help
+COMMANDS: dict[str, tuple[Command, Sequence[Flag]]] = {}
 
 
+def command(name: str, *flags: Flag) -> Callable[[Command], None]:
+    """Registers the function below it as a command."""
+    return lambda run: COMMANDS.update({name: (run, flags)})
+
+
+@command(
+    "train",
+    *itertools.starmap(number_flag, RUN_OPTIONS.items()),
+    file_flag("--checkpoint", "the run's file (default: checkpoints/reversi_NxN.pt)"),
+    file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
+    switch_flag("--overwrite", "start afresh; the earlier run is kept as NAME.old"),
+    word_flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
+    word_flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS)),
+    *(setting_flag(name, {"": option}) for name, option in COMMON_OPTIONS.items()),
+    *itertools.starmap(setting_flag, rule_options().items()),
+    DEVICE_FLAG,
+)
 def train_command(args: Arguments) -> None:
     """Learn by self-play, or go on with a run.
 
@@ -8802,20 +8972,24 @@ def train_command(args: Arguments) -> None:
     The conv trunk, large boards and some rules lower the defaults of --width and --batch-size.
     """
     path = Path(args.checkpoint or default_checkpoint(args.board_size or BOARD_SIZE.default))
+    flags = {name: getattr(args, name, None) for name in (*RUN_OPTIONS, *setting_names())}
+    request = checked_request(flags, args.device, args.init_checkpoint, args.overwrite)
     metrics: list[Metrics] = []
-    flags = {name: getattr(args, name) for name in (*RUN_OPTIONS, *setting_names())}
-    start = path, args.init_checkpoint, args.overwrite
-    trained = train_run(*start, args.device, metrics.append, flags, takes_all_cores=True)
+    trained = train_run(request, path, metrics.append)
     if trained.run:  # under torchrun, only rank 0 has written files
         report_training(trained, metrics, path)
 
 
-def match_openings(args: Arguments, size: int) -> tuple[int, Callable[[], Iterator[Board]]]:
-    """The board size, which a file may set, and the same endless openings for every match."""
+Openings: TypeAlias = Callable[[], Iterator[Board]]  # the same endless openings for every match
+
+
+def match_openings(args: Arguments, options: AgentOptions) -> tuple[Openings, AgentOptions]:
+    """A file of openings may set the board size."""
     if not args.openings:
-        return size, functools.partial(random_openings, size, args.seed)
-    games = read_games(args.openings, size)
-    return one_size(args, games), functools.partial(openings_from, games, args.seed)
+        return functools.partial(random_openings, options.size, args.seed), options
+    games = read_games(args.openings, options.size)
+    openings = functools.partial(openings_from, games, args.seed)
+    return openings, options.on_board(one_size(args, games))
 
 
 def play_matches(matches: Sequence[Match], games: int, title: str = "") -> None:
@@ -8827,24 +9001,17 @@ def play_matches(matches: Sequence[Match], games: int, title: str = "") -> None:
                 list(map(bar.update, moves))
 
 
-@contextlib.contextmanager
-def concluding(
-    matches: Sequence[Match], games: int, conclude: Callable[[], None]
-) -> Iterator[None]:
-    """`conclude` reports the games so far, also after Ctrl-C or a failed engine."""
-    try:
-        yield
-    finally:
-        if results := [match.result() for match in matches if match.games]:
-            conclude()  # first, since there may be no terminal left for the notices
-        if (done := sum(result.games for result in results)) < len(matches) * games:
-            kind = "match" if len(matches) == 1 else "tournament"
-            notice(f"The {kind} stopped after {done} of {len(matches) * games} games.")
-        if 2 * sum(result.distinct_games for result in results) < done:
-            notice("Most games repeat another, so the interval says less than it seems to.")
+def note_what_is_missing(matches: Sequence[Match], games: int) -> None:
+    results = [match.result() for match in matches if match.games]
+    if (done := sum(result.games for result in results)) < len(matches) * games:
+        kind = "match" if len(matches) == 1 else "tournament"
+        notice(f"The {kind} stopped after {done} of {len(matches) * games} games.")
+    if 2 * sum(result.distinct_games for result in results) < done:
+        notice("Most games repeat another, so the interval says less than it seems to.")
 
 
-EVAL_FLAGS = adding(
+@command(
+    "eval",
     *agent_flags("mcts"),
     word_flag("--opponent", "an agent (default: alphabeta:3, or --agent on --opponent-checkpoint)"),
     file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
@@ -8852,8 +9019,6 @@ EVAL_FLAGS = adding(
     file_flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts"),
     file_flag("--positions", "score the agent on an OBF file, with no match"),
 )
-
-
 def eval_command(args: Arguments) -> None:
     """Measure an agent in a match, or on solved positions.
 
@@ -8861,21 +9026,24 @@ def eval_command(args: Arguments) -> None:
     """
     if args.positions:
         return score_positions(args)
-    size, openings = match_openings(args, agent_options(args).size)
+    openings, options = match_openings(args, agent_options(args))
     inputs = args.openings, args.checkpoint, args.opponent_checkpoint
     archive = output_path(args.save_games, *inputs) if args.save_games else None
-    options = agent_options(args, size)
-    level: list[float] = []
 
     agent = announced_agent(args.agent, options)
     is_named = args.opponent or args.opponent_checkpoint
     other = opposing_agent(args, agent, options) if is_named else usual_opponent(options)
     match = Match(agent, other, openings(), args.seed)
 
-    with concluding([match], args.games, lambda: save_and_report(match, level, archive, args)):
+    level: Sequence[float] = ()
+    try:
         play_matches([match], args.games)
-        if not is_named and shipped_checkpoint(size).exists():
-            level += climb_ladder(match, options, openings, args.games)
+        if not is_named and shipped_checkpoint(options.size).exists():
+            level = climb_ladder(match, options, openings, args.games)
+    finally:  # the games so far count, also after Ctrl-C or a failed engine
+        if match.games:
+            save_and_report(match, level, archive, args)
+        note_what_is_missing([match], args.games)
 
 
 def usual_opponent(options: AgentOptions) -> Agent:
@@ -8885,11 +9053,11 @@ def usual_opponent(options: AgentOptions) -> Agent:
 
 
 def climb_ladder(
-    first: Match, options: AgentOptions, openings: Callable[[], Iterator[Board]], games: int
+    first: Match, options: AgentOptions, openings: Openings, games: int
 ) -> tuple[float, ...]:
     ladder = Ladder(first.result().mean_margin)
     for level in ladder.levels():
-        opponent = build_agent(spec := f"level:{level}", options.for_opponent(spec))
+        opponent = build_agent(f"level:{level}", options, "opponent")
         match = Match(first.agents[0], opponent, openings(), first.seed)
         play_matches([match], ladder.games_at(level, games), f"Level {level} ")
         ladder.results[level] = match.result()
@@ -8897,7 +9065,7 @@ def climb_ladder(
 
 
 def save_and_report(
-    match: Match, level: list[float], archive: Path | None, args: Arguments
+    match: Match, level: Sequence[float], archive: Path | None, args: Arguments
 ) -> None:
     try:
         if archive:
@@ -8911,7 +9079,7 @@ def save_and_report(
 def score_positions(args: Arguments) -> None:
     solved, losses = read_solved_positions(args.positions), []
     size = one_size(args, [position.board for position in solved])
-    agent = announced_agent(args.agent, agent_options(args, size))
+    agent = announced_agent(args.agent, agent_options(args).on_board(size))
     try:
         with progress_bar(len(solved), "position") as bar:
             for loss in disc_losses(agent, solved):
@@ -8920,14 +9088,6 @@ def score_positions(args: Arguments) -> None:
     finally:
         if losses:
             report_losses(agent, losses, args.json)
-
-
-RATE_FLAGS = adding(
-    word_flag("players", "checkpoints, their folders, 'shipped' or agents' words", nargs="+"),
-    *MATCH_FLAGS,
-    file_flag("--plot", "draw the ratings (needs matplotlib)"),
-    *agent_flags("policy"),
-)
 
 
 def entrants_for(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
@@ -8941,6 +9101,32 @@ def entrants_for(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
             raise ReversiError(f"{name} is no checkpoint, folder of them, or agent ({AGENT_WORDS})")
 
 
+def rated_agents(
+    entrants: Sequence[tuple[str, bool]], args: Arguments, options: AgentOptions
+) -> list[Agent]:
+    """A network plays by --agent. A word plays as it would as an opponent in `eval`."""
+    agents: list[Agent] = []
+    for seed, (name, is_network) in enumerate(entrants, args.seed):
+        if is_network:
+            networks = replace(options.networks, named=name)
+            agent = build_agent(args.agent, replace(options, networks=networks, seed=seed))
+            if not agent.trained:
+                raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
+        else:
+            agent = build_agent(name, replace(options, seed=seed - 1), "opponent")  # which adds 1
+            if agent.trained not in [one.trained for one in agents]:
+                announce_network("Network", agent.trained)
+        agents.append(agent)
+    return agents
+
+
+@command(
+    "rate",
+    word_flag("players", "checkpoints, their folders, 'shipped' or agents' words", nargs="+"),
+    *MATCH_FLAGS,
+    file_flag("--plot", "draw the ratings (needs matplotlib)"),
+    *agent_flags("policy"),
+)
 def rate_command(args: Arguments) -> None:
     """Play a round-robin, and fit Elo ratings. --games is for each pair.
 
@@ -8949,70 +9135,65 @@ def rate_command(args: Arguments) -> None:
     entrants = list(entrants_for(args.players))
     if len(entrants) < 2:
         raise ReversiError("rate needs two players or more")
+    options = agent_options(args)
     files = (name for name, is_network in entrants if is_network and not means_shipped(name))
-    size = size_for(next(files, args.checkpoint), args.board_size, args.device)
-    size, openings = match_openings(args, size)
+    size = replace(options.networks, named=next(files, args.checkpoint)).size()
+    openings, options = match_openings(args, options.on_board(size))
     figure = new_figure(output_path(args.plot)) if args.plot else None
 
-    agents, usual = [], agent_options(args, size)
-    for seed, (name, is_network) in enumerate(entrants, args.seed):
-        options = replace(usual, checkpoint=name) if is_network else usual.for_opponent(name)
-        agent = build_agent(args.agent if is_network else name, replace(options, seed=seed))
-        agents.append(agent)
-        if is_network and not agent.trained:
-            raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
-        if not is_network and agent.trained not in [one.trained for one in agents[:-1]]:
-            announce_network("Network", agent.trained)
+    agents = rated_agents(entrants, args, options)
     names = [printable(name + one.remark) for (name, _), one in zip(entrants, agents, strict=True)]
 
     # Neighbours first, so that a tournament that is cut short still links them all.
     pairs = sorted(itertools.combinations(range(len(agents)), 2), key=lambda p: p[1] - p[0])
     matches = {(i, j): Match(agents[i], agents[j], openings(), args.seed) for i, j in pairs}
-
-    def conclude() -> None:
-        results = {pair: match.pairs() for pair, match in matches.items() if match.games}
-        ratings = ratings_from(names, results)
-        report_ratings(ratings, args.json)
-        if figure:
-            draw_ratings(figure, ratings, [agent.trained for agent in agents])
-            save_figure(figure, Path(args.plot))
-
-    with concluding(list(matches.values()), args.games, conclude):
+    try:
         play_matches(list(matches.values()), args.games)
+    finally:  # the games so far count, also after Ctrl-C or a failed engine
+        if results := {pair: match.pairs() for pair, match in matches.items() if match.games}:
+            ratings = ratings_from(names, results)
+            report_ratings(ratings, args.json)
+            if figure:
+                draw_ratings(figure, ratings, [agent.trained for agent in agents])
+                save_figure(figure, Path(args.plot))
+        note_what_is_missing(list(matches.values()), args.games)
 
 
 GAME_FLAGS = (
     *agent_flags(None),
     number_flag("level", LEVEL),
-    number_flag("seed", SEED),
+    number_flag("seed", AGENT_SEED),
     word_flag("--start", "go on from a game or position, as analyze reads them", metavar="INPUT"),
     GAME_FLAG,
     MOVE_FLAG,
     switch_flag("--human-first", "play Black", action="store_const", dest="human", const="black"),
     switch_flag("--agent-first", "play White", action="store_const", dest="human", const="white"),
 )
-WATCH_FLAGS = (
-    word_flag("--opponent", "watch --agent play this agent, which has White"),
-    file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
-)
 
 
 def game_to_play(args: Arguments) -> tuple[Study, Agent, AgentOptions]:
-    board = Board(agent_options(args).size)
+    options = agent_options(args)
+    board = Board(options.size)
     if args.start:
         board, *others = input_games(args.start, board.size, args.game)
         if others:
             games = counted(1 + len(others), "game")
             raise ReversiError(f"{args.start} has {games}; pick one with --game N")
 
-    options = agent_options(args, one_size(args, [board]))
+    options = options.on_board(one_size(args, [board]))
     study = Study(board, args.move)
-    needs_none = study.is_closed and not options.has_network()  # a game can still be studied
+    needs_none = study.is_closed and not options.networks.has_any()  # a game can still be studied
     args.agent = f"level:{args.level}" if args.level else args.agent
     spec = args.agent or ("alphabeta" if needs_none else "mcts")
     return study, announced_agent(spec, options), options
 
 
+@command(
+    "play",
+    *GAME_FLAGS,
+    word_flag("--opponent", "watch --agent play this agent, which has White"),
+    file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
+)
 def play_command(args: Arguments) -> None:
     """Play in the terminal, by default against mcts, which moves first.
 
@@ -9035,6 +9216,7 @@ def play_command(args: Arguments) -> None:
     game.play()
 
 
+@command("gui", *GAME_FLAGS)
 def gui_command(args: Arguments) -> None:
     """Play in a window, and review the game (needs pygame-ce). It asks for your colour.
 
@@ -9047,15 +9229,6 @@ def gui_command(args: Arguments) -> None:
     args.at_exit.callback(game.leave)
     args.at_exit.callback(pygame.quit)
     run_window(pygame, game)
-
-
-ANALYZE_FLAGS = adding(
-    *INPUT_FLAGS,
-    file_flag("--plot", "draw the game's swing (needs matplotlib)"),
-    *agent_flags(
-        "bestfirst", exact_empties=AGENT_OPTIONS["exact_empties"]._replace(default=REVIEW_EMPTIES)
-    ),
-)
 
 
 def start_words(args: Arguments, game: Board, number: int | None) -> list[object]:
@@ -9071,24 +9244,32 @@ def start_words(args: Arguments, game: Board, number: int | None) -> list[object
     return [word for flag, value in flags.items() if value for word in (flag, value)]
 
 
+@command(
+    "analyze",
+    *INPUT_FLAGS,
+    file_flag("--plot", "draw the game's swing (needs matplotlib)"),
+    *agent_flags(
+        "bestfirst", exact_empties=AGENT_OPTIONS["exact_empties"]._replace(default=REVIEW_EMPTIES)
+    ),
+)
 def analyze_command(args: Arguments) -> None:
     """Review games move by move, and rank the moves of a position.
 
     example: analyze f5d6c3d3c4f4 --plot swing.png
     --move-time is for each position, and --mcts-sims for each legal move.
     """
-    games = input_games(args.input, agent_options(args).size, args.game)
-    options = agent_options(args, one_size(args, games))
+    options = agent_options(args)
+    games = input_games(args.input, options.size, args.game)
+    options = options.on_board(one_size(args, games))
     if args.plot and not any(game.plies for game in games):
         raise ReversiError("--plot needs a game's moves, not only a position")
     figure = new_figure(output_path(args.plot, args.input)) if args.plot else None
     axes = figure and figure.subplots()
 
     all_solvable = all(game.origin().empties() <= args.exact_empties for game in games)
-    needs_no_agent = all_solvable and args.agent in SEARCHES and not options.has_network()
-    judge = next(iter(candidates(args.checkpoint, options.size, is_standard=True)), None)
-    judging = replace(options, checkpoint=judge or args.checkpoint, exact_empties=0)
-    agent = announced_agent("alphabeta:1" if needs_no_agent else args.agent, judging)
+    needs_no_agent = all_solvable and args.agent in SEARCHES and not options.networks.has_any()
+    spec = "alphabeta:1" if needs_no_agent else args.agent
+    agent = announced_agent(spec, replace(options, exact_empties=0), "judge")
     is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
     reviewer = Reviewer(agent, args.exact_empties, TUNED_EFFORTS if is_default else PLAIN_EFFORTS)
 
@@ -9111,7 +9292,8 @@ def analyze_command(args: Arguments) -> None:
         save_figure(figure, Path(args.plot))
 
 
-SOLVE_FLAGS = adding(
+@command(
+    "solve",
     *INPUT_FLAGS,
     MOVE_FLAG,
     number_flag("depth", DEPTH),
@@ -9119,20 +9301,17 @@ SOLVE_FLAGS = adding(
     switch_flag("--tree", "draw the game tree"),
     *NETWORK_FLAGS,
 )
-
-
 def solve_command(args: Arguments) -> None:
     """Find the best move, exactly or to a depth.
 
     example: solve f5d6 --depth 2 --tree
     """
-    size = agent_options(args).size
-    games = input_games(args.input, size, args.game)
+    options = agent_options(args)
+    games = input_games(args.input, options.size, args.game)
     boards = [before_move(game, args.move) if args.move else game for game in games]
     if args.board_size or args.evaluator == "network":
-        size = one_size(args, boards)
-    options = agent_options(args, size)
-    announce_network("Network", options.network() if args.evaluator == "network" else None)
+        options = options.on_board(one_size(args, boards))
+    announce_network("Network", options.networks.find() if args.evaluator == "network" else None)
     evaluator, prune = build_evaluator(options), not args.no_prune
 
     limit = MAX_TREE_LINES if args.tree else MAX_SEARCH_NODES
@@ -9153,13 +9332,12 @@ def solve_command(args: Arguments) -> None:
             report_solution(search, solution, pruned.nodes, title, args)
 
 
-PLOT_FLAGS = adding(
+@command(
+    "plot",
     word_flag("metrics", "the .jsonl files of runs", nargs="+", metavar="METRICS"),
     file_flag("--out", "the picture to write", "learning_curve.png"),
     word_flag("--against", "what runs along the x axis", "games", choices=("games", "time")),
 )
-
-
 def plot_command(args: Arguments) -> None:
     """Draw learning curves (needs matplotlib).
 
@@ -9171,27 +9349,28 @@ def plot_command(args: Arguments) -> None:
     save_figure(figure, path)
 
 
+@command("gtp", *agent_flags("mcts"))
 def gtp_command(args: Arguments) -> None:
     """Be a GTP version 2 engine on standard input and output.
 
     example: gtp --agent bestfirst --move-time 1
     """
+    options = agent_options(args)
 
     def agent_for(size: int) -> Agent:
-        return announced_agent(args.agent, agent_options(args, checked_rules(size).size))
+        return announced_agent(args.agent, options.on_board(checked_rules(size).size))
 
-    GtpEngine(agent_for, agent_options(args).size).serve()
+    GtpEngine(agent_for, options.size).serve()
 
 
-SERVE_FLAGS = adding(
-    word_flag("--host", "the address to listen on", "127.0.0.1"),
-    number_flag("port", Option(2400, 0, 65535, "the port; 0 picks a free one")),
+@command(
+    "serve",
+    word_flag("--host", "the address to listen on", LOOPBACK),
+    number_flag("port", Option(DEFAULT_PORT, 0, 65535, "the port; 0 picks a free one")),
     word_flag("--color", "seat --agent (or mcts) as this colour", choices=COLORS, type=str.lower),
     switch_flag("--quiet", "do not print the board after each move"),
     *agent_flags(None),
 )
-
-
 def serve_command(args: Arguments) -> None:
     """Host a game over HTTP, for bots and for people with curl.
 
@@ -9212,16 +9391,15 @@ def serve_command(args: Arguments) -> None:
     server.serve_forever()
 
 
-BOT_FLAGS = adding(
+@command(
+    "bot",
     word_flag("--color", "the colour to play", choices=COLORS, type=str.lower, required=True),
-    word_flag("--url", "the server", "http://127.0.0.1:2400"),
+    word_flag("--url", "the server", DEFAULT_URL),
     number_flag("games", Option(None, 1, 10**12, "stop after this many games (default: never)")),
     switch_flag("--learn", "learn from each game, in checkpoints/bot_COLOR_NxN.pt or --checkpoint"),
     word_flag("--algo", f"the rule for --learn (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
     *agent_flags(None),
 )
-
-
 def bot_command(args: Arguments) -> None:
     """Play one colour on a server. The agent is mcts, or with --learn the exploring learner.
 
@@ -9233,11 +9411,11 @@ def bot_command(args: Arguments) -> None:
     if args.board_size not in (None, size):
         raise ReversiError(f"the server's board size is {size}, not {args.board_size}")
 
+    options = agent_options(args)
     learner = args.at_exit.enter_context(bot_learner(args, size)) if args.learn else None
-    options = agent_options(args, size)
-    agent = learner or announced_agent(args.agent or "mcts", options)
+    agent = learner or announced_agent(args.agent or "mcts", options.on_board(size))
     if learner and args.agent:
-        agent = build_agent(args.agent, replace(options, checkpoint=learner.trained))
+        agent = build_agent(args.agent, replace(options, networks=Networks(learner.trained)))
 
     games, points = bot_games(client, agent, args.color), 0.0
     for number, game in enumerate(itertools.islice(games, args.games), 1):
@@ -9259,36 +9437,28 @@ def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
         load_network(path, size)
     else:  # the seed keeps two new bots from being twins
         given |= {"board_size": size, "seed": COLORS.index(args.color)}
-    require_device(args.device)
 
     with contextlib.closing(RunFiles(path)) as files:
-        run = files.open_run(given, args.device)
-        files.begin(run, is_bot=True)
-        learner, age = GameLearner(run, files, args.color), run.progress.episodes
+        run, saved = open_run(files, Request(given, {}, args.device))
+        saver = Saver(files, run, saved)
+        has_played_on = saved and saved.rounds and saved.episodes > saved.evaluated_at
+        if has_played_on and files.previous.exists():
+            saver.replaced = None  # or each start would push out the network that it began with
+        learner, age = GameLearner(run, saver, args.color), run.progress.episodes
         try:
             notice(f"Learning in {path}, which has seen {counted(run.progress.episodes, 'game')}.")
             yield learner
         finally:
             if learner.is_whole and run.progress.episodes > age:
                 with stop_requests():
-                    files.save(run)
+                    saver.save()
                 with contextlib.suppress(OSError):  # a closed terminal may be the cause
                     notice(f"Saved {path} after {counted(run.progress.episodes, 'game')}.")
 
 
-COMMANDS: dict[str, tuple[Callable[[Parser], None], Command]] = {
-    "train": (train_flags, train_command),
-    "eval": (EVAL_FLAGS, eval_command),
-    "rate": (RATE_FLAGS, rate_command),
-    "play": (adding(*GAME_FLAGS, *WATCH_FLAGS), play_command),
-    "gui": (adding(*GAME_FLAGS), gui_command),
-    "analyze": (ANALYZE_FLAGS, analyze_command),
-    "solve": (SOLVE_FLAGS, solve_command),
-    "plot": (PLOT_FLAGS, plot_command),
-    "gtp": (adding(*agent_flags("mcts")), gtp_command),
-    "serve": (SERVE_FLAGS, serve_command),
-    "bot": (BOT_FLAGS, bot_command),
-}
+# ==================================================================================================
+# Main
+# ==================================================================================================
 
 # Pairs of flags, for the commands that have both: the first needs the second, or rules it out.
 NEEDS = ("game", "start"), ("move", "start"), ("agent", "color"), ("algo", "learn")
@@ -9301,12 +9471,12 @@ def parsed(argv: Sequence[str]) -> Arguments:
     parser = Parser(prog=program(), description=summary, epilog=f"example: {program()} train")
     parser.add_argument("--version", action="version", version=f"reversi_rl {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True, prog=program())
-    for name, (add_flags, command) in COMMANDS.items():
-        summary, _, example = (command.__doc__ or "").partition("\n\n")
+    for name, (run, flags) in COMMANDS.items():
+        summary, _, example = (run.__doc__ or "").partition("\n\n")
         example = textwrap.dedent(example).replace("example:", f"example: {program()}")
         subparser = commands.add_parser(name, help=summary, description=summary, epilog=example)
-        subparser.set_defaults(command=command, parser=subparser)
-        add_flags(subparser)
+        subparser.set_defaults(command=run, parser=subparser)
+        subparser.add_flags(flags)
 
     if not argv:
         three = "train", "eval --agent mcts", "play --human-first"
