@@ -27,7 +27,7 @@ class Perfect(rl.Network):
 
 def learner_for(model=None, **settings):
     settings = rl.settings_from({"board_size": 4, "width": 8, **settings})
-    network = model or rl.new_network(settings)
+    network = model or rl.BUILT_IN(settings)
     return rl.LEARNERS[settings.algo](settings, network, np.random.default_rng(0))
 
 

@@ -16,13 +16,13 @@ class Slow(rl.Agent):
     def __init__(self):
         self.go = threading.Event()
 
-    def consider(self, boards):
+    def consider(self, boards, limit):
         self.go.wait(60)
         return [rl.Opinion(rl.squares_of(board.moves)[0], 3) for board in boards]
 
 
 def window_game(board, human="black", move=None, agent=None, checkpoint=None):
-    options = rl.AgentOptions(checkpoint, board.size)
+    options = rl.AgentOptions(rl.Networks(checkpoint, asked_size=board.size))
     return rl.WindowGame(rl.Study(board, move), agent or Slow(), options, human)
 
 

@@ -137,23 +137,21 @@ def metrics_of(checkpoint):
 def episodes_of(checkpoint):
     if not Path(checkpoint).exists():
         return 0
-    return rl.load_checkpoint(checkpoint).episodes
+    return rl.load_network(checkpoint).episodes
 
 
 def same_weights(first, second):
-    ours, theirs = (rl.load_checkpoint(path).network.state_dict() for path in (first, second))
+    ours, theirs = (rl.load_network(path).network.state_dict() for path in (first, second))
     return all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
 def untrained(path, **settings):
-    path.write_bytes(rl.checkpoint_bytes(rl.new_run_network(settings, None)))
+    path.write_bytes(rl.checkpoint_bytes(rl.untrained(settings)))
     return path
 
 
 def new_run(**settings):
-    return rl.restored_run(
-        rl.new_run_network({"board_size": 4, "width": 8, **settings}, None), "cpu"
-    )
+    return rl.restored_run(rl.untrained({"board_size": 4, "width": 8, **settings}), "cpu")
 
 
 def reopened(run, device="cpu"):
@@ -195,7 +193,7 @@ def before_calls(monkeypatch, owner, name, action, only=None):
 
 
 def network_with(**settings):
-    return rl.new_network(rl.settings_from({"width": 8, **settings}))
+    return rl.untrained({"width": 8, **settings}).network
 
 
 def write_games(path, games):
