@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shlex
 
 import pytest
 import tqdm.std
@@ -71,7 +72,8 @@ def test_help_shows_defaults_and_an_example_that_parses(capsys, command):
     text = capsys.readouterr().out
     assert "(default:" in text
     example = re.search(rf"example: .*? ({command}\b.*)", text)[1]
-    assert rl.parsed(rl.shlex.split(example)).command == rl.COMMANDS[command][1]
+    function, _ = rl.COMMANDS[command]
+    assert rl.parsed(shlex.split(example)).command == function
 
 
 @pytest.mark.parametrize("text", [".....OX..XO....OX", "----/-OX-/-XO-/---O/X"])

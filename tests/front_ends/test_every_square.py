@@ -2,6 +2,7 @@
 
 import random
 import re
+from pathlib import Path
 
 import pytest
 import typed_files
@@ -25,7 +26,8 @@ EXCUSES = {
 
 
 def transcripts(text):
-    return [game.transcript() for game in rl.parse_games(text.encode(), "file", 8)]
+    Path("file").write_bytes(text.encode())
+    return [game.transcript() for game in rl.read_games("file")]
 
 
 def holds_every_square(played, text, excuses):
@@ -35,12 +37,6 @@ def holds_every_square(played, text, excuses):
         squares = re.findall(SQUARE, found[0])
         pattern += "".join(f"(?:{one})?" if found["excused"] else one for one in squares)
     return bool(re.fullmatch(pattern, "".join(played)))
-
-
-@pytest.fixture(autouse=True)
-def _no_other_sizes(monkeypatch):
-    """A refused file is otherwise tried on each, which takes most of the time."""
-    monkeypatch.setattr(rl, "size_advice", lambda text: "")
 
 
 def test_the_check_notices_a_square_that_is_lost_or_made_up():

@@ -82,6 +82,11 @@ def transcripts(data):
     return [game.transcript() for game in read(data)]
 
 
+def written(game, suffix):
+    write_games(path := Path("written" + suffix), [game])
+    return path.read_text(encoding="utf-8")
+
+
 def wthor(games):
     data = struct.pack("<4BIHH4B", 20, 24, 1, 1, len(games), 0, 2024, 8, 0, 22, 0)
     for game in games:
@@ -330,8 +335,8 @@ def test_a_resignation_survives_each_format(suffix, color):
 )
 def test_each_format_writes_a_resignation_in_its_own_way(suffix, black_resigned, white_resigned):
     game = Board.from_transcript("f5")
-    for game.resigned, written in ("black", black_resigned), ("white", white_resigned):
-        assert written in rl.games_bytes(Path("out" + suffix), [game]).decode()
+    for game.resigned, mark in ("black", black_resigned), ("white", white_resigned):
+        assert mark in written(game, suffix)
 
 
 @pytest.mark.parametrize(
@@ -352,13 +357,14 @@ def test_a_resignation_as_others_write_it(text, resigned):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES[1:])
-def test_a_variation_stays_marked_as_one_in_each_format(suffix):
-    study = rl.Study(Board.from_transcript(WIPE_OUT), 3)
-    study.play(study.board.square_of("g3"), ("You", "policy"))
-    variation, other = written_and_read([study.board, Board.from_transcript("f5")], suffix)
-    assert (variation.transcript(), variation.occasion[0]) == ("e6f4g3", "Variation from move 3")
+def test_a_variation_stays_marked_as_one_in_each_format(cli, suffix):
+    out = cli(f"play --agent greedy --start {WIPE_OUT} --move 3", f"g3\nsave tried{suffix}\n")
+    moves = re.search(r"Variation: (e6f4g3\w\d)\n", out)[1]
+    games = [*read_games(f"tried{suffix}"), Board.from_transcript("f5")]
+    variation, other = written_and_read(games, suffix)
+    assert (variation.transcript(), variation.occasion[0]) == (moves, "Variation from move 3")
     assert "Variation" not in other.occasion[0]
-    assert rl.transcript_text(variation) == "# Variation from move 3\ne6f4g3\n"
+    assert written(variation, ".txt") == f"# Variation from move 3\n{moves}\n"
 
 
 def test_the_imposed_moves_of_xot_survive_in_pgn():
@@ -388,7 +394,7 @@ def test_typed_text_counts_each_line_with_moves_for_the_limit(monkeypatch):
 
 def test_the_limits_are_checked_before_any_game(monkeypatch):
     with Path("huge").open("wb") as file:
-        file.truncate(rl.MAX_FILE_BYTES + 1)
+        file.truncate(256 * 2**20 + 1)
     with pytest.raises(ReversiError, match="256 MB"):
         read_games("huge")
     monkeypatch.setattr(rl, "MAX_FILE_GAMES", 3)
@@ -407,7 +413,9 @@ def test_the_limits_are_checked_before_any_game(monkeypatch):
             read(data)
 
 
-@pytest.mark.parametrize(("name", "count"), [("1977", 12), ("2021", 320)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("1977", 12), pytest.param("2021", 320, marks=pytest.mark.slow)]
+)
 def test_real_pgn_ends_on_its_results(name, count):
     path = outside_data(f"games/tournament-{name}.pgn")
     results = re.findall(r'Result "(\d+)-(\d+)"', path.read_text())
@@ -484,11 +492,11 @@ def test_a_name_in_another_encoding_loses_its_accents_with_a_notice(capsys, text
 def test_written_sgf_is_standard():
     game = Board.from_transcript(BLACK_PASSES + "e3")
     game.players, game.occasion = ("A]\\", "Zoé"), ("Cup", "2024.05.??")
-    assert rl.sgf_text(game) == (
+    assert written(game, ".sgf") == (
         "(;FF[4]GM[2]CA[UTF-8]SZ[8]PB[A\\]\\\\]PW[Zoé]EV[Cup]DT[2024-05]AB[ed][de]AW[dd][ee]PL[B]\n"
         ";B[dc] ;W[cc] ;B[bc] ;W[bb] ;B[fe] ;W[ac] ;B[aa] ;W[ca] ;W[ec])\n"
     )
-    assert "RE[B+64]" in rl.sgf_text(Board.from_transcript(WIPE_OUT))
+    assert "RE[B+64]" in written(Board.from_transcript(WIPE_OUT), ".sgf")
 
 
 def test_players_event_and_date_survive_each_format_that_has_a_place_for_them():
@@ -499,5 +507,5 @@ def test_players_event_and_date_survive_each_format_that_has_a_place_for_them():
         games = read_games(name)
         assert games[0].players == ("Zoé", "B\\")
         assert games[0].occasion[0] == ('Cup "A" (1)' if name == "c.ggf" else 'Cup "A" [1]')
-        assert rl.date_parts(games[0]) == ["2024", "05", "11"]
-    assert '[Date "????.??.??"]' in rl.pgn_text(read("f5")[0])
+        assert games[0].occasion[1] == ("2024-05-11" if name == "a.sgf" else "2024.05.11")
+    assert '[Date "????.??.??"]' in written(read("f5")[0], ".pgn")

@@ -2,8 +2,11 @@
 
 import json
 import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support import (
@@ -21,30 +24,42 @@ import reversi_rl as rl
 from reversi_rl import Board
 
 FAKE = shlex.join([sys.executable, str(HELPERS / "fake_engine.py")])
+ENGINE = "gtp --agent greedy"
 
 
-def engine_after(transcript=""):
-    engine = rl.GtpEngine(lambda size: rl.load_agent("greedy", board_size=size), 8)
+def replies_after(cli, transcript, lines):
+    """The engine's replies to the lines, once it has been told the moves of the transcript."""
     board = Board.from_transcript(transcript)
-    for color, square in board.colored_plies():
-        assert engine.reply(f"play {color} {board.name_of(square)}") == "= \n\n"
-    return engine
+    moves = [f"play {color} {board.name_of(square)}" for color, square in board.colored_plies()]
+    *replies, rest = cli(ENGINE, "".join(f"{line}\n" for line in moves + lines)).split("\n\n")
+    assert rest == ""
+    assert len(replies) == len(moves + lines)
+    assert replies[: len(moves)] == ["= "] * len(moves)
+    return replies[len(moves) :]
 
 
-def test_the_commands_that_board_programs_use():
-    engine = engine_after()
-    listed = engine.reply("list_commands")[2:].split()
-    for line in (
+def shown(transcript, size=8):
+    """The reply to showboard after those moves."""
+    board = Board.from_transcript(transcript, size)
+    return f"= {board.turn} to move\n{board}"
+
+
+def test_the_commands_that_board_programs_use(cli):
+    lines = [
         *("protocol_version", "name", "version", "list_games", "set_game Othello", "boardsize 6"),
         *("clear_board", "komi 0.5", "time_settings 60 0 0", "time_left b 30 0", "play B C2"),
         *("genmove w", "undo", "showboard", "known_command final_score", "quit"),
-    ):
-        reply = engine.reply(f"7 {line} # a comment\r\n")
+    ]
+    numbered = [f"7 {line} # a comment\r" for line in lines]
+    listed, *replies = replies_after(cli, "", ["list_commands", *numbered])
+    for line, reply in zip(lines, replies, strict=True):
         assert reply.startswith("=7 ")
-        assert reply.index("\n\n") == len(reply) - 2
-        assert line.split()[0] in listed
-    assert engine.boards[-1].transcript() == "c2"
-    assert engine.reply("  # nothing\n") == ""
+        assert line.split()[0] in listed.split()
+    assert replies[lines.index("showboard")] == shown("c2", 6).replace("=", "=7")
+
+
+def test_a_comment_gets_no_reply(cli):
+    assert cli(ENGINE, "  # nothing\n") == ""
 
 
 @pytest.mark.parametrize(
@@ -55,25 +70,24 @@ def test_the_commands_that_board_programs_use():
         *("final_score", "komi much", "12"),
     ],
 )
-def test_a_bad_command_changes_nothing(line):
-    engine = engine_after("f5")
-    assert engine.reply(line).startswith("?")
-    assert [board.transcript() for board in engine.boards] == ["", "f5"]
+def test_a_bad_command_changes_nothing(cli, line):
+    refusal, *replies = replies_after(cli, "f5", [line, "showboard", "undo", "showboard", "undo"])
+    assert refusal.startswith("?")
+    assert replies == [shown("f5"), "= ", shown(""), "? cannot undo"]
 
 
 @pytest.mark.parametrize("passing", [[], ["play black pass"], ["genmove black"]])
-def test_passes_may_be_written_or_not(passing):
-    engine = engine_after(BLACK_PASSES)
-    for line in [*passing, "play white e3"]:
-        assert engine.reply(line) in ("= \n\n", "= pass\n\n")
-    assert engine.boards[-1].count() == (6, 7)
-    for _ in range(1 + len(passing)):
-        engine.reply("undo")
-    assert engine.boards[-1] == Board.from_transcript(BLACK_PASSES)
+def test_passes_may_be_written_or_not(cli, passing):
+    moves = [*passing, "play white e3"]
+    lines = [*moves, "showboard", *["undo"] * len(moves), "showboard"]
+    replies = replies_after(cli, BLACK_PASSES, lines)
+    assert set(replies[: len(moves)]) <= {"= ", "= pass"}
+    assert replies[len(moves)] == shown(BLACK_PASSES + "e3")
+    assert replies[-1] == shown(BLACK_PASSES)
 
 
-def test_the_final_score():
-    assert engine_after(WIPE_OUT).reply("final_score") == "= B+64\n\n"
+def test_the_final_score(cli):
+    assert replies_after(cli, WIPE_OUT, ["final_score"]) == ["= B+64"]
 
 
 @pytest.mark.slow
@@ -129,6 +143,7 @@ def test_a_bad_engine_ends_the_match_with_the_games_so_far(cli, how, reason):
     wait_until(lambda: not any(map(is_running, Path("misbehaving").read_text().split())))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["games.pgn", "games.sgf", "games.ggf", "games.txt"])
 def test_an_engine_that_resigns_loses_that_game_also_in_the_file(cli, name):
     line = ["eval", "--agent", "random", "--board-size", 4, "--games", 6, "--save-games", name]
@@ -139,9 +154,13 @@ def test_an_engine_that_resigns_loses_that_game_also_in_the_file(cli, name):
 
 
 def test_windows_paths_keep_their_backslashes_and_lose_their_quotes(monkeypatch):
+    start = mock.Mock(side_effect=FileNotFoundError(2, "no such file"))
+    monkeypatch.setattr(subprocess, "Popen", start)
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)  # which would ask Windows itself
     monkeypatch.setattr(sys, "platform", "win32")
-    words = rl.command_words(r'"C:\Program Files\edax.exe" -gtp C:\book')
-    assert words == [r"C:\Program Files\edax.exe", "-gtp", r"C:\book"]
+    with pytest.raises(rl.ReversiError, match="cannot start the engine"):
+        rl.load_agent(r'gtp:"C:\Program Files\edax.exe" -gtp C:\book')
+    assert start.call_args.args[0] == [r"C:\Program Files\edax.exe", "-gtp", r"C:\book"]
 
 
 @pytest.mark.parametrize("command", ["", "no-such-engine", "'unclosed", "touch made; true"])

@@ -26,6 +26,8 @@ from support import (
 import reversi_rl as rl
 from reversi_rl import Board
 
+COLORS = "black", "white"
+
 
 class Client:
     def __init__(self, url):
@@ -218,13 +220,12 @@ def test_two_bots_see_the_same_games(serve):
     url = serve(4).url
 
     def play(color):
-        games = rl.bot_games(
-            rl.TableClient(url), rl.BeginnerAgent("random", len(color + url)), color
-        )
+        agent = rl.load_agent("random", board_size=4, seed=len(color + url))
+        games = rl.bot_games(rl.TableClient(url), agent, color)
         return [next(games) for _ in range(40)]
 
     with ThreadPoolExecutor(2) as pool:
-        blacks, whites = pool.map(play, rl.COLORS)
+        blacks, whites = pool.map(play, COLORS)
     assert [game.plies for game in blacks] == [game.plies for game in whites]
     assert any(rl.PASS in game.plies for game in blacks)
 
@@ -293,7 +294,7 @@ def test_learning_bots_save_when_the_server_goes_away(cli):
         wait_until(lambda: Client(url).state()["game"] > 20)
         server.kill()
         results = [finish(black), finish(white)]
-    for color, result in zip(rl.COLORS, results, strict=True):
+    for color, result in zip(COLORS, results, strict=True):
         assert result.returncode == 1
         assert "went away" in result.stderr
         assert episodes_of(f"checkpoints/bot_{color}_4x4.pt") == result.stdout.count("Game") > 18

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from printed_games import games_in
 from support import WHITE_PASSES_4X4, WIPE_OUT, files_here, random_game
 
 import reversi_rl as rl
@@ -35,7 +36,7 @@ def moves_of(game):
 def read_back(out, label):
     """Each line with that label, read with no word on the board size."""
     lines = re.findall(rf"{label}: .*", out)
-    return [moves_of(*rl.input_games(line, 8, None)) for line in lines]
+    return [moves_of(*games_in(line)) for line in lines]
 
 
 def test_a_save_after_an_undo_still_holds_the_game(cli):
@@ -156,7 +157,7 @@ class Visitor:
                 assert read_back(out, "Transcript") == [moves_of(game)]
                 assert read_back(out, "Variation") == self.left
                 self.left = []
-            elif rl.has_ended(game) or is_variation or kind == "save":
+            elif game.is_over() or game.resigned or is_variation or kind == "save":
                 assert study.game[-1] is game
             elif not may_replace and line not in ("", "resign"):
                 assert study.game[-1].transcript().startswith(game.transcript())
@@ -181,15 +182,19 @@ def holds(later, earlier):
     )
 
 
-@pytest.mark.parametrize("seed", range(24))
+SLOW_SEEDS = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(10, 24)]
+
+
+@pytest.mark.parametrize("seed", [*range(10), *SLOW_SEEDS])
 def test_no_commands_lose_a_game_or_write_one_that_reads_differently(monkeypatch, capsys, seed):
     chance, finished = random.Random(seed), random_game(4, seed)
     finished.players = "Ann", "Bob"
     position = Board.from_string(Board.from_transcript(WHITE_PASSES_4X4, 4).to_string())
     starts = [(Board(4), None), (Board(5), None), (Board(), None), (position, None), (finished, 3)]
     study = rl.Study(*starts[seed % len(starts)])
-    colors = chance.choice([["black"], ["white"], ["white"], rl.COLORS])
-    agents = {color: rl.BeginnerAgent("random", seed) for color in colors}
+    colors = chance.choice([["black"], ["white"], ["white"], ["black", "white"]])
+    size = study.board.size
+    agents = {color: rl.load_agent("random", board_size=size, seed=seed) for color in colors}
     terminal = rl.TerminalGame(study, agents, None)
 
     Path("theirs.txt").write_text("f5d6\n")

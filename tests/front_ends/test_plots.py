@@ -4,11 +4,15 @@ import itertools
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support import need_module
 
-import reversi_rl as rl
+
+def write_lines(name, lines):
+    Path(name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return name
 
 
 def metrics(name, scores, **settings):
@@ -17,28 +21,37 @@ def metrics(name, scores, **settings):
         | {"value_loss": 1 / n, "mean_margin": 10 * score, "settings": settings}
         for n, score in enumerate(scores, 1)
     ]
-    Path(name).write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return name
+    return write_lines(name, lines)
 
 
-def panels(curves, against="time"):
+@pytest.fixture
+def panels(cli):
+    """Runs `plot` on some files, and gives the axes of the figure that it saves."""
     need_module("matplotlib")
-    rl.draw_curves(figure := rl.new_figure(Path("out.svg")), list(curves), against)
-    return figure.axes
+
+    def plot(names, against="time"):
+        with mock.patch("matplotlib.figure.Figure.savefig", autospec=True) as save:
+            cli(["plot", *names, "--against", against])
+        return save.call_args.args[0].axes
+
+    return plot
+
+
+def legend_of(axes):
+    return [text.get_text() for text in axes.get_legend().texts]
 
 
 def with_losses(losses):
-    """A run's curve, with null for all that is not known."""
+    """A run's metrics, with null for all that is not known."""
     lines = [
         {"episodes": n, "seconds": n, "score": 0.5, "score_ci": [0, 1], "policy_loss": loss}
         | dict.fromkeys(["value_loss", "entropy", "learning_rate", "mean_margin", "margin_ci"])
         for n, loss in enumerate(losses)
     ]
-    Path("run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return rl.read_curve("run.jsonl")
+    return write_lines("run.jsonl", lines)
 
 
-def test_null_is_a_figure_that_is_not_known_yet():
+def test_null_is_a_figure_that_is_not_known_yet(panels):
     scores, margins, value, policy = panels([with_losses([None, 0.4, 0.0])])
     assert scores.lines[0].get_xdata().tolist() == [0, 1, 2]
     assert policy.lines[0].get_xydata().tolist() == [[1, 0.4], [2, 0]]
@@ -48,7 +61,7 @@ def test_null_is_a_figure_that_is_not_known_yet():
 @pytest.mark.parametrize(
     "losses", [[-0.00231, -0.0127], [-0.0133, 0.0471], [1.873, 0.0312], [1.512, 1.127], [0.0637]]
 )
-def test_loss_ticks_are_round_numbers(losses):
+def test_loss_ticks_are_round_numbers(panels, losses):
     axes = panels([with_losses(losses)])[3]
     ticks, (bottom, top) = axes.get_yticks(), axes.get_ylim()
     step = ticks[1] - ticks[0]
@@ -58,36 +71,37 @@ def test_loss_ticks_are_round_numbers(losses):
     assert bottom < min(losses) <= max(losses) < top
 
 
-def test_seeds_become_a_mean_with_a_band():
+def test_seeds_become_a_mean_with_a_band(panels):
     names = [
         metrics("a.jsonl", [0.2, 0.4], algo="pg", seed=0),
         metrics("b.jsonl", [0.4, 0.8], algo="pg", seed=1),
         metrics("c.jsonl", [0.5, 0.5], algo="dqn", seed=0),
     ]
-    scores, margins, _, _ = panels(map(rl.read_curve, names))
-    assert [text.get_text() for text in scores.get_legend().texts] == ["algo pg (2 seeds)", "c"]
+    scores, margins, _, _ = panels(names)
+    assert legend_of(scores) == ["algo pg (2 seeds)", "c"]
     assert scores.lines[0].get_xydata().ravel() == pytest.approx([1, 0.3, 2, 0.6])
     assert margins.lines[0].get_ydata() == pytest.approx([3, 6])
     bands = [100 * band.get_paths()[0].vertices[:, 1] for band in scores.collections]
     assert [(round(band.min()), round(band.max())) for band in bands] == [(10, 90), (40, 60)]
 
 
-def test_short_runs_that_end_apart_still_show_their_one_loss():
-    curves = []
+def test_short_runs_that_end_apart_still_show_their_one_loss(panels):
+    names = []
     for seed, end in enumerate([30, 31]):
-        untrained = {"seconds": 0, "score": 0}
-        trained = {"seconds": end, "score": 0.5, "value_loss": 0.1 + seed / 5}
-        curves.append(rl.Curve(f"run{seed}", {"algo": "pg"}, str(seed), [untrained, trained]))
-    (loss,) = panels(curves)[2].lines
+        untrained = {"episodes": 0, "seconds": 0, "score": 0, "score_ci": [0, 1]}
+        untrained["settings"] = {"algo": "pg", "seed": seed}
+        trained = untrained | {"seconds": end, "score": 0.5, "value_loss": 0.1 + seed / 5}
+        names.append(write_lines(f"run{seed}", [untrained, trained]))
+    (loss,) = panels(names)[2].lines
     assert loss.get_xydata().ravel() == pytest.approx([31, 0.2])
     assert loss.get_marker() == "."
 
 
-def test_a_legend_says_a_budget_in_words_and_leaves_out_what_follows_from_the_rule():
+def test_a_legend_says_a_budget_in_words_and_leaves_out_what_follows_from_the_rule(panels):
     def labels(*settings):
         runs = itertools.product(settings, (0, 1))
         names = [metrics(f"{n}", [0.5], seed=seed, **each) for n, (each, seed) in enumerate(runs)]
-        return [label for label, _ in rl.curve_groups(list(map(rl.read_curve, names)))]
+        return legend_of(panels(names)[0])
 
     budgets = {"budget": [0.2, None]}, {"budget": [None, 500]}
     assert labels(*budgets) == ["budget 0.2 min (2 seeds)", "budget 500 games (2 seeds)"]
@@ -105,11 +119,12 @@ def test_a_picture_that_is_replaced_is_kept(cli, picture):
     assert [path.read_text() for path in Path().glob("*.old*")] == ["a holiday"]
 
 
-def test_runs_of_one_seed_are_not_merged():
+def test_runs_of_one_seed_are_not_merged(panels):
     names = [metrics("short", [0.2], seed=0), metrics("long", [0.2, 0.4], seed=0)]
-    assert [label for label, _ in rl.curve_groups(list(map(rl.read_curve, names)))] == names
+    assert legend_of(panels(names)[0]) == names
 
 
+@pytest.mark.slow
 def test_a_real_run_and_a_name_that_looks_like_markup(cli, tiny):
     need_module("matplotlib")
     torn = tiny.with_suffix(".jsonl").read_text() + '{"episodes": 5'
@@ -131,13 +146,11 @@ def test_without_matplotlib_one_line_says_how_to_install_it(cli, monkeypatch):
     assert "pip install matplotlib" in cli.error(f"plot {metrics('a.jsonl', [0.5])}")
 
 
-def test_scores_against_different_opponents_are_not_joined():
+def test_scores_against_different_opponents_are_not_joined(panels):
     lines = [
         {"episodes": n, "seconds": n, "score": 0.5, "score_ci": [0, 1], "opponent": opponent}
         for n, opponent in enumerate(["random", "random", "minimax:2"])
     ]
-    Path("run.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    scores, *_ = panels([rl.read_curve("run.jsonl")], "games")
+    scores, *_ = panels([write_lines("run.jsonl", lines)], "games")
     assert [line.get_xdata().tolist() for line in scores.lines] == [[0, 1], [2]]
-    labels = [text.get_text() for text in scores.get_legend().texts]
-    assert labels == ["run against random", "run against minimax:2"]
+    assert legend_of(scores) == ["run against random", "run against minimax:2"]

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from printed_games import games_in
 from support import BLACK_PASSES, random_game
 
 import reversi_rl as rl
@@ -51,7 +52,7 @@ def test_no_walk_changes_a_finished_game(size, from_a_position):
     if from_a_position:
         start = record.turns()[3]
         rest = record.transcript().removeprefix(start.transcript())
-        (record,) = rl.input_games(f"{start.to_string()} {rest}", size, None)
+        (record,) = games_in(f"{start.to_string()} {rest}", size)
     study = rl.Study(record)
     for _ in range(30):
         study.back()
@@ -86,7 +87,7 @@ def test_a_resignation_before_any_move_can_be_taken_back(cli):
 
 
 def test_a_resignation_after_an_unwritten_pass_leaves_a_move_to_play():
-    (game,) = rl.parse_games(b"d3c3b3b2f5a3a1c1 (White resigned)", "game", 8)
+    (game,) = games_in("d3c3b3b2f5a3a1c1 (White resigned)")
     assert all(board.moves for board in rl.Study(game).game[:-1])
 
 
@@ -95,5 +96,5 @@ def test_a_game_stays_xot_as_long_as_its_opening_does(move, imposed):
     game = rl.Board.from_transcript("f5f6e6d6c6e3f3f4g5b7")
     game.imposed = 8
     study = rl.Study(game, move)
-    study.play(rl.squares_of(study.board.moves)[0], ("Ann", "Bob"))
+    play(study, study.board.legal_moves()[0])
     assert study.board.imposed == imposed

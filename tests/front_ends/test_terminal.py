@@ -3,36 +3,22 @@
 import os
 import pty
 import re
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
+from printed_games import games_in
 from support import BLACK_PASSES, DRAW_4X4, WHITE_PASSES_4X4, WIPE_OUT, running
 
 import reversi_rl as rl
 from reversi_rl import Board
 
 PLAY = "play --agent alphabeta:1 --human-first"
-
-
-class Scripted(rl.Agent):
-    def __init__(self, moves):
-        self.moves = iter(moves)
-
-    def consider(self, boards):
-        if (move := next(self.moves)) == "resign":
-            raise rl.ResignationError("the engine resigned")
-        return [rl.Opinion(board.square_of(move)) for board in boards]
-
-
-def replay(cli, monkeypatch, transcript, size):
-    """The person has Black's moves of the transcript, and the agent White's."""
-    board = Board.from_transcript(transcript, size)
-    black, white = (
-        [board.name_of(q) for color, q in board.colored_plies() if color == side and q != rl.PASS]
-        for side in rl.COLORS
-    )
-    monkeypatch.setattr(rl, "build_agent", lambda *_: Scripted(white))
-    return cli(f"{PLAY} --board-size {size}", "\n".join(black))
+RESIGNING_ENGINE = """
+while (line := input()) != "quit":
+    print("= resign" if line.startswith("genmove") else "=", end="\\n\\n", flush=True)
+"""
 
 
 @pytest.mark.parametrize("typed", ["f5\nquit\n", "F5\n", "ｆ５", " f 5 \r\n"])
@@ -55,10 +41,14 @@ def test_a_wrong_entry_gets_the_reason_and_a_new_prompt(cli):
     assert out.count("Your move") == 8
 
 
-def test_undo_hint_help_and_save(cli):
+@pytest.mark.slow
+def test_a_hint_after_an_undo_is_for_the_board_that_is_shown(cli):
+    assert re.search(r"Hint: (d3|c4|f5|e6)", cli(PLAY, "f5\nundo\nhint\n"))
+
+
+def test_undo_help_and_save(cli):
     Path("taken.txt").write_text("keep")
-    out = cli(PLAY, "f5\nundo\nhint\nhelp\nd3\nsave My Game.pgn\nsave taken.txt\n")
-    assert re.search(r"Hint: (d3|c4|f5|e6)", out)
+    out = cli(PLAY, "f5\nundo\nhelp\nd3\nsave My Game.pgn\nsave taken.txt\n")
     assert "save FILE" in out
     (saved,) = rl.read_games("My Game.pgn")
     assert out.endswith(f"Transcript: {saved.transcript()}\n")
@@ -66,12 +56,13 @@ def test_undo_hint_help_and_save(cli):
     assert Path("taken.txt").read_text() == "keep"
 
 
-def test_a_pass_is_announced(cli, monkeypatch):
-    assert "White plays c1. Black must pass." in replay(cli, monkeypatch, BLACK_PASSES + "e3", 8)
+def test_a_pass_is_announced(cli):
+    out = cli(f"play --agent alphabeta:1 --start {BLACK_PASSES[:-4]}", "a1\n")
+    assert "White plays c1. Black must pass." in out
 
 
-def test_a_draw_names_no_winner(cli, monkeypatch):
-    out = replay(cli, monkeypatch, DRAW_4X4, 4)
+def test_a_draw_names_no_winner(cli):
+    out = cli(f"play --agent greedy --board-size 4 --start {DRAW_4X4[:-4]}", "b1\n")
     assert out.endswith(f"Draw, 8-8.\nTranscript: {Board(4).to_string()} {DRAW_4X4}\n")
     assert "wins" not in out
 
@@ -205,9 +196,11 @@ def test_stepping_through_a_game_meets_no_dead_end(cli, typed, moves):
     assert out.endswith("Transcript: f5d6c3\n")
 
 
-def test_an_engine_that_resigns_ends_the_game(cli, monkeypatch):
-    monkeypatch.setattr(rl, "build_agent", lambda *_: Scripted(["resign"]))
-    out = cli(PLAY, "f5\nc4\n")
+@pytest.mark.slow
+def test_an_engine_that_resigns_ends_the_game(cli):
+    Path("engine.py").write_text(RESIGNING_ENGINE)
+    engine = shlex.join([sys.executable, "engine.py"])
+    out = cli(["play", "--agent", f"gtp:{engine}", "--human-first"], "f5\nc4\n")
     assert "White resigns. Black wins.\n" in out
     assert (out.count("Your move"), transcripts_in(out)) == (1, ["f5"])
 
@@ -264,17 +257,13 @@ def test_two_agents_are_watched_a_move_at_a_time_to_the_end(cli):
     while not game.is_over():
         game.push((black if game.turn == "black" else white).choose(game))
 
-    line, presses = (
-        "play --agent alphabeta:1 --opponent alphabeta:2 --board-size 4",
-        len(game.turns()),
-    )
+    line = "play --agent alphabeta:1 --opponent alphabeta:2 --board-size 4"
+    presses = len(game.turns())
     for count in 0, 1, 2, presses, presses + 5:
         out = cli(line, "\n" * count)
-        assert (
-            rl.input_games(*transcripts_in(out), 8, None)[0].transcript()
-            == (game.transcript()[: 2 * count])
-        )
-    assert f"{rl.result_text(game)}.\n" in out
+        (watched,) = games_in(*transcripts_in(out))
+        assert watched.transcript() == game.transcript()[: 2 * count]
+    assert "Black wins 10-6.\n" in out
 
 
 def test_a_watcher_may_undo_and_save_but_not_move(cli):

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from printed_games import games_in
 from screen import at_rest, virtual_screen, window_game
 from support import (
     BLACK_PASSES,
@@ -175,7 +176,7 @@ def test_a_variation_is_saved_under_who_played_it(place, move, players):
 
 
 def test_an_engine_that_resigns_ends_the_game(pygame):
-    def resign(boards):
+    def resign(boards, limit):
         raise rl.ResignationError("the engine resigned")
 
     game = window_game(Board(4))
@@ -188,6 +189,7 @@ def test_an_engine_that_resigns_ends_the_game(pygame):
     assert list(game.study.review.moves()) == [0]
 
 
+@pytest.mark.slow
 def test_a_level_takes_over_from_the_next_move(game):
     game.choose_level(3)
     click(game, "f5")
@@ -309,7 +311,8 @@ def test_w_shows_the_search_on_the_board_that_it_searched(pygame, tiny):
             assert square in [painter.square_at(box.center) for box in shown[figure]]
         assert " ".join(line[:10]) in shown
 
-    send(pygame, game, painter.centre(rl.squares_of(game.study.board.moves)[0]))
+    board = game.study.board
+    send(pygame, game, painter.centre(board.square_of(board.legal_moves()[0])))
     assert (game.why(), game.study.place) == (None, 2)
 
 
@@ -346,7 +349,8 @@ def test_any_window_draws_and_finds_its_squares(pygame, shape, size):
     painter = rl.Painter(rl.Canvas(pygame, surface := pygame.Surface(shape)), size)
     painter.draw(game := window_game(Board(size)))
     assert painter.square_at((0, 0)) is None
-    for square, name in enumerate(rl.square_names(size)) if shape[0] > 100 else ():
+    for square in range(size * size) if shape[0] > 100 else ():
+        name = game.study.board.name_of(square)
         pixel = painter.canvas.pixel(*painter.centre(square))
         assert painter.square_at(pixel) == square
         if color := game.study.board.disc(name):
@@ -397,10 +401,8 @@ def test_a_whole_game_with_real_clicks():
             screen.xdotool("key", "Escape")
             result = finish(gui)
     assert result.returncode == 0
-    (printed,), (kept,) = (
-        rl.input_games(result.stdout, 8, None),
-        rl.read_games(*Path().glob("*.pgn")),
-    )
+    (printed,) = games_in(result.stdout)
+    (kept,) = rl.read_games(*Path().glob("*.pgn"))
     assert printed.is_over()
     assert printed.plies == kept.plies
 
