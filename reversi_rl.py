@@ -3166,10 +3166,11 @@ ADOPTED = "old"  # begins the identity of a run that was stored without one
 
 def upgraded(content: dict[str, Any]) -> dict[str, Any]:
     """A checkpoint's content with today's keys. `upgraded_tensors` does the rest."""
+    content = {"run": None, **content}
     if content["format"] == 1:
         content = from_format_1(content)
     if content["format"] <= 2:
-        content = {**content, "run": None, "settings": {**content["settings"], "layout": 1}}
+        content = {**content, "settings": {**content["settings"], "layout": 1}}
     if content["format"] <= 3 and (old := content["training"]):  # it learned a round late
         content = {**content, "training": {**old, "unlearned": old["pending"], "waiting": {}}}
     return content
