@@ -3,6 +3,7 @@ import io
 import itertools
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -16,6 +17,8 @@ import tqdm
 from support import TINY, before_calls, is_running, random_game, words
 
 import reversi_rl as rl
+
+HANDLED = "SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"  # by the commands, where the system has them
 
 torch.set_num_threads(1)
 # A background job ignores Ctrl-C, and nohup a hang-up. The processes under test would inherit that.
@@ -46,7 +49,7 @@ class CommandLine:
     def main(self, line, status=0):
         """Through `main`, so that signals are handled as in a real process."""
         with contextlib.ExitStack() as stack:
-            for kind in rl.stop_signals():
+            for kind in (kind for kind in signal.Signals if kind.name in HANDLED):
                 stack.callback(signal.signal, kind, signal.getsignal(kind))
             stack.callback(signal.alarm, 0)
             leave = stack.enter_context(mock.patch.object(os, "_exit"))
@@ -59,6 +62,13 @@ class CommandLine:
         out, self.err = self._capsys.readouterr()
         assert leave.call_args.args == (status,), self.err
         return out
+
+    def flags(self, command):
+        """Those that the command's help lists in its usage, without their dashes."""
+        with pytest.raises(SystemExit):
+            rl.run_command([command, "--help"])
+        usage, _, _ = self._capsys.readouterr().out.partition("\n\n")
+        return re.findall(r"--([a-z-]+)", usage)
 
     def json(self, line):
         return [json.loads(row) for row in self([*words(line), "--json"]).splitlines()]

@@ -3,6 +3,8 @@
 import contextlib
 import random
 import socket
+import struct
+import sys
 import threading
 from pathlib import Path
 
@@ -40,13 +42,11 @@ def read_some(reader, samples, rounds):
 
 def games(rounds):
     boards = [rl.Board.from_transcript(BLACK_PASSES + "e3"), random_game(4, 0)]
-    writers = rl.typed_text, rl.pgn_text, rl.ggf_text, rl.sgf_text
-    samples = [write(board).encode() for write in writers for board in boards]
-    wthor = rl.WTHOR_HEADER.pack(20, 1, 1, 1, 1, 0, 2001, 8, 0, 0, 0)
-    samples += [
-        wthor + rl.WTHOR_GAME.pack(0, 0, 0, 0, 0, b"8@"),
-        "1. f5 d6\n2. c3".encode("utf-16"),
-    ]
+    names = "game.txt", "game.pgn", "game.ggf", "game.sgf"
+    samples = [rl.games_bytes(Path(name), [board]) for name in names for board in boards]
+    wthor_header = struct.pack("<4BIHH4B", 20, 1, 1, 1, 1, 0, 2001, 8, 0, 0, 0)
+    wthor_game = struct.pack("<3H2B60s", 0, 0, 0, 0, 0, b"8@")
+    samples += [wthor_header + wthor_game, "1. f5 d6\n2. c3".encode("utf-16")]
     return read_some(rl.read_games, samples, rounds)
 
 
@@ -78,7 +78,7 @@ def http(rounds):
     bodies = b"{c=BLACK,x=3,y=2}", b'{"x": 3, "y": 2}', b"x=3&y=2&ply=0"
     samples = [head % (len(body), body) for body in bodies]
     with rl.TableServer(table, "127.0.0.1", 0) as server:
-        server.handle_error = lambda *_: failures.append(rl.sys.exception())
+        server.handle_error = lambda *_: failures.append(sys.exception())
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         for data in mutations([*samples, b"GET /board/bits?c=BLACK HTTP/1.1\r\n\r\n"], rounds):
             table.board, reply = rl.Board(), b""

@@ -5,7 +5,7 @@ import os
 import subprocess
 import threading
 
-from support import need_program, wait_until
+from support import need_program, squares_in, wait_until
 
 import reversi_rl as rl
 
@@ -18,7 +18,7 @@ class Slow(rl.Agent):
 
     def consider(self, boards, limit):
         self.go.wait(60)
-        return [rl.Opinion(rl.squares_of(board.moves)[0], 3) for board in boards]
+        return [rl.Opinion(squares_in(board.moves)[0], 3) for board in boards]
 
 
 def window_game(board, human="black", move=None, agent=None, checkpoint=None):

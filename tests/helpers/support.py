@@ -1,8 +1,9 @@
 """Known games, and helpers that start the product."""
 
 import contextlib
+import dataclasses
+import functools
 import importlib.util
-import io
 import itertools
 import json
 import os
@@ -12,10 +13,10 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 
@@ -145,6 +146,12 @@ def same_weights(first, second):
     return all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
+@functools.cache
+def shipped_network(size=8):
+    """Loaded once for all tests. Do not change it."""
+    return rl.load_network("shipped", size)
+
+
 def untrained(path, **settings):
     path.write_bytes(rl.checkpoint_bytes(rl.untrained(settings)))
     return path
@@ -156,8 +163,10 @@ def new_run(**settings):
 
 def reopened(run, device="cpu"):
     """The run as it comes back from a checkpoint."""
-    stored = io.BytesIO(rl.checkpoint_bytes(rl.stored_run(run)))
-    return rl.restored_run(rl.checkpoint_from(stored), device)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "run.pt")
+        path.write_bytes(rl.checkpoint_bytes(rl.stored_run(run)))
+        return rl.restored_run(rl.load_checkpoint(path), device)
 
 
 def play_round(run, games=None):
@@ -204,6 +213,19 @@ def pairs_of(positions):
     return list(zip(positions.own.tolist(), positions.opp.tolist(), strict=True))
 
 
+def squares_in(bits):
+    return [square for square in range(bits.bit_length()) if bits >> square & 1]
+
+
+def lead_of(color, board):
+    return board.margin() if color == "black" else -board.margin()
+
+
+def best_margin(board):
+    """With perfect play, for the side to move."""
+    return rl.Search(board).run().score
+
+
 def playable(size, empties, count):
     return [board for seed in range(count) if (board := random_game(size, seed, empties)).moves]
 
@@ -212,7 +234,7 @@ class Clueless(rl.Network):
     """Knows only finished games, so that all skill is the search's."""
 
     def __init__(self, size):
-        super().__init__(rl.rules_for(size))
+        super().__init__(rl.Board(size).rules)
         self.unused = torch.nn.Parameter(torch.zeros(1))
         self.batches = []
 
@@ -222,7 +244,9 @@ class Clueless(rl.Network):
         return logits[:policies], torch.zeros(len(positions))
 
     def trained(self):
-        return rl.TrainedNetwork(rl.settings_from({"board_size": self.rules.size}), self)
+        """In the form that `load_agent` takes."""
+        cheapest = {"board_size": self.rules.size, "network": "conv", "width": 8, "depth": 1}
+        return dataclasses.replace(rl.untrained(cheapest), network=self)
 
 
 def files_here():
@@ -238,7 +262,11 @@ def network_for(size, trunk="pattern", **settings):
 
 
 def positions_for(size, count=16):
-    return rl.staggered_games(rl.rules_for(size), count, np.random.default_rng(0))
+    """From random games at all stages. Each has a square to play."""
+    chance = random.Random(0)
+    games = (random_game(size, seed, chance.randint(1, size**2 - 4)) for seed in itertools.count())
+    with_a_move = (board for board in games if board.moves)
+    return rl.positions_of(list(itertools.islice(with_a_move, count)))
 
 
 def has_metrics(name):

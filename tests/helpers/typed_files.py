@@ -3,6 +3,7 @@
 import functools
 import re
 import textwrap
+from pathlib import Path
 
 from support import random_game
 
@@ -102,7 +103,10 @@ def pgn(chance, games):
 
 
 def ggf(chance, games):
-    return titled(chance, (rl.ggf_text(rl.Board.from_transcript(game)) for game in games))
+    def text_of(game):
+        return rl.games_bytes(Path("game.ggf"), [rl.Board.from_transcript(game)]).decode()
+
+    return titled(chance, map(text_of, games))
 
 
 def sgf(chance, games):
