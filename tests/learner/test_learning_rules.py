@@ -1,20 +1,28 @@
 """How each learning rule picks its moves, and what its targets and losses are."""
 
+import inspect
+import sys
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 import pytest
 import torch
-from lessons import GAME, TURNS, Perfect, learner_for, lesson_of
+from lessons import GAME, TURNS, WON_BY_10, Perfect, learner_for, lesson_of
 from support import (
     DRAW_4X4,
+    ROOT,
+    TINY,
     TINY_FLAGS,
     before_calls,
+    metrics_of,
     network_with,
     pairs_of,
     playable,
     random_game,
+    run,
     same_weights,
+    squares_in,
     train_until,
 )
 
@@ -23,7 +31,7 @@ from reversi_rl import Board
 
 BLACKS = np.array([1 if board.turn == "black" else -1 for board in TURNS])
 START = rl.positions_of([Board(4)])
-OPENINGS = rl.squares_of(Board(4).moves)
+OPENINGS = squares_in(Board(4).moves)
 CHANCES = [0.1, 0.2, 0.3, 0.4]
 
 
@@ -31,7 +39,7 @@ class Fixed(rl.Network):
     """The same four logits and one value for every opening position, so gradients can be read."""
 
     def __init__(self, chances, value=0.0):
-        super().__init__(rl.rules_for(4))
+        super().__init__(GAME.rules)
         self.logits = torch.nn.Parameter(torch.tensor(chances).log())
         self.value = torch.nn.Parameter(torch.tensor(value))
 
@@ -46,6 +54,11 @@ def by_square(for_openings, elsewhere):
     return row
 
 
+def any_legal_squares(games, rng):
+    legal = games.legal()
+    return (legal * rng.random(legal.shape)).argmax(1)
+
+
 def losses_at_the_start(learner, **sample):
     """For one sample, seen in one view."""
     learner.forward = learner.network.forward
@@ -54,7 +67,7 @@ def losses_at_the_start(learner, **sample):
 
 def picked_shares(learner, board, scores):
     """How often each legal move is picked in 4,000 games, from these scores for the moves."""
-    games, legal = rl.positions_of([board])[np.zeros(4000, int)], rl.squares_of(board.moves)
+    games, legal = rl.positions_of([board])[np.zeros(4000, int)], squares_in(board.moves)
     by_game = np.full((len(games), board.size**2), rl.ILLEGAL, np.float32)
     by_game[:, legal] = scores
     if learner.settings.algo in ("pg", "alphazero"):  # their scores are probabilities
@@ -105,16 +118,16 @@ def test_lookahead_targets_leave_perfect_values_alone():
 def test_lookahead_targets_carry_the_result_back_across_passes():
     learner, samples = lesson_of(GAME, td_lambda=1.0)
     scores = learner.score(learner.network, rl.positions_of(TURNS), None)
-    played = [square for square in GAME.plies if square != rl.PASS]
+    played = GAME.played()
     regret = scores.max(1) - scores[np.arange(len(TURNS)), played]
-    for_black = rl.outcome_value(np.array(10), 16) + np.cumsum((BLACKS * regret)[::-1])[::-1]
+    for_black = WON_BY_10 + np.cumsum((BLACKS * regret)[::-1])[::-1]
     assert samples["value"] == pytest.approx(BLACKS * for_black, abs=1e-5)
 
 
 @pytest.mark.parametrize("td_lambda", [0.0, 0.5])
 def test_lambda_sets_how_much_of_the_future_a_target_takes(td_lambda):
     _, samples = lesson_of(GAME, td_lambda=td_lambda)
-    played = [square for square in GAME.plies if square != rl.PASS]
+    played = GAME.played()
     best, targets = samples["scores"].max(1), samples["value"]
     for t, square in enumerate(played[:-1]):
         surprise = BLACKS[t] * BLACKS[t + 1] * targets[t + 1] - samples["scores"][t, square]
@@ -127,7 +140,7 @@ def test_a_target_does_not_reach_into_the_next_game():
         rl.Positions.start(learner.network.rules, 8),
         30,
         lambda games: learner.score(learner.network, games, rng),
-        lambda games, scores: rl.random_squares(games, rng),
+        lambda games, scores: any_legal_squares(games, rng),
     )
     over = rollout.over.ravel()
     targets = learner.samples(learner.network, rollout)["value"]
@@ -149,7 +162,7 @@ def test_learning_sees_every_view_and_turns_the_logits_back(trunk):
 
 def test_alphazero_learns_visits_and_outcomes():
     _, samples = lesson_of(GAME, Perfect(), algo="alphazero", train_sims=20)
-    assert samples["value"] == pytest.approx(BLACKS * rl.outcome_value(np.array(10), 16))
+    assert samples["value"] == pytest.approx(BLACKS * WON_BY_10)
     assert samples["policy"].sum(1) == pytest.approx(1)
     assert not samples["policy"][~rl.positions_of(TURNS).legal()].any()
     assert samples["policy"][-2].argmax() == GAME.square_of("c1")
@@ -194,7 +207,7 @@ class Novel(rl.Learner):
         return games.legal().astype(np.float32)
 
     def pick(self, games, scores, rng):
-        return rl.sample_squares(scores, rng)
+        return any_legal_squares(games, rng)
 
     def samples(self, actor, rollout):
         return rollout.samples(known=np.float32(rollout.margin / 16), allowed=rollout.scores)
@@ -208,14 +221,28 @@ class Novel(rl.Learner):
 
 
 @pytest.mark.parametrize("size", [4, pytest.param(9, marks=pytest.mark.slow)])
-def test_a_new_rule_is_one_class_and_one_entry(cli, monkeypatch, size):
+def test_a_new_rule_is_one_class_and_one_entry(monkeypatch, size):
     monkeypatch.setitem(rl.LEARNERS, "novel", Novel)
     flags = {**TINY_FLAGS, "board_size": size, "algo": "novel", "episodes": 24, "boldness": 0.25}
     rl.train(checkpoint="whole.pt", eval_every=10, **flags)
     train_until(1, checkpoint="parts.pt", eval_every=10, **flags)
-    cli("train --checkpoint parts.pt --algo novel --boldness 0.25 --eval-games 2")
+    rl.train(checkpoint="parts.pt", algo="novel", boldness=0.25, eval_games=2)
     assert same_weights("whole.pt", "parts.pt")
     assert rl.load_network("parts.pt").network.board_table.weight.any()
+
+
+@pytest.mark.slow
+def test_a_rule_that_is_written_into_the_script_gets_its_flags():
+    rule = inspect.getsource(any_legal_squares) + inspect.getsource(Novel).replace("rl.", "")
+    registry = "LEARNERS: dict[str, type[Learner]] = {"
+    script = (ROOT / "reversi_rl.py").read_text(encoding="utf-8")
+    edited = script.replace(registry, f'{rule}\n{registry} "novel": Novel,')
+    Path("edited.py").write_text(edited, encoding="utf-8")
+
+    line = f"train {TINY} --checkpoint run.pt --episodes 24 --algo novel --boldness 0.25"
+    assert run(line, program=[sys.executable, "edited.py"]).returncode == 0
+    settings = metrics_of("run.pt")[-1]["settings"]
+    assert (settings["algo"], settings["boldness"]) == ("novel", 0.25)
 
 
 def test_in_a_few_games_one_side_grabs_discs():
@@ -274,7 +301,7 @@ def test_the_policy_learns_the_best_scored_move():
     for _ in range(40):
         learner.update(samples, 0.01)
     logits, _ = learner.network.predict(rl.positions_of(TURNS))
-    assert rl.softmax(logits)[-2, GAME.square_of("c1")] > 0.8
+    assert torch.from_numpy(logits).softmax(1)[-2, GAME.square_of("c1")] > 0.8
 
 
 def test_the_policy_is_charged_by_how_bad_a_wrong_move_is():
@@ -308,10 +335,10 @@ def test_dqn_targets_are_double_q_over_legal_moves(steps):
     for_black = []
     for t in range(len(TURNS)):
         if (later := t + steps) < len(TURNS):
-            choice = max(rl.squares_of(TURNS[later].moves), key=online[later].__getitem__)
+            choice = max(squares_in(TURNS[later].moves), key=online[later].__getitem__)
             for_black.append(0.9**steps * BLACKS[later] * target[later, choice].item())
         else:
-            for_black.append(0.9 ** (len(TURNS) - 1 - t) * rl.outcome_value(np.array(10), 16))
+            for_black.append(0.9 ** (len(TURNS) - 1 - t) * WON_BY_10)
     assert learner.targets(samples).numpy() == pytest.approx(BLACKS * for_black, abs=1e-6)
 
 
@@ -345,7 +372,7 @@ def test_the_target_network_lags():
 def test_random_moves_give_each_game_a_random_opening_of_its_own_length():
     learner = learner_for(board_size=8, random_moves=20)
     board = random_game(8, 0, empties=48)  # twelve moves in, past the usual opening
-    games, best = rl.positions_of([board] * 21 * 15), rl.squares_of(board.moves)[0]
+    games, best = rl.positions_of([board] * 21 * 15), squares_in(board.moves)[0]
     scores = np.where(games.legal(), np.float32(-1), np.float32(rl.ILLEGAL))
     scores[:, best] = 1
     strays = learner.pick(games, scores, learner.rng) != best

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from lessons import Perfect
-from support import untrained
+from support import positions_for, untrained
 
 import reversi_rl as rl
 from reversi_rl import Board, load_agent, play_match
@@ -41,7 +41,8 @@ def test_each_rule_learns(cli, algo, trunk):
 def test_the_default_rule_reaches_a_floor_on_6x6():
     """It scores about 40% here, and under 15% if its tables do not learn."""
     network = rl.train(board_size=6, episodes=6000, batch_size=512, eval_games=2)
-    assert play_match(load_agent("policy", network), rl.BatchMinimaxAgent(3), 400).score > 0.28
+    opponent = load_agent("alphabeta:3", board_size=6)
+    assert play_match(load_agent("policy", network), opponent, 400).score > 0.28
 
 
 @pytest.mark.slow
@@ -50,6 +51,6 @@ def test_shaping_leaves_the_values_unbiased():
     network = rl.train(
         board_size=4, episodes=20_000, batch_size=512, shaping=1, eval_games=2
     ).network
-    games = rl.staggered_games(network.rules, 400, np.random.default_rng(0))
+    games = positions_for(4, 400)
     error = network.values(games) - Perfect().values(games)
     assert abs(np.polyfit(network.potential(games), error, 1)[0]) < 0.2

@@ -3,14 +3,26 @@
 import numpy as np
 import pytest
 import torch
-from support import WHITE_PASSES_4X4, WIPE_OUT, Clueless, playable
+from support import (
+    WHITE_PASSES_4X4,
+    WIPE_OUT,
+    Clueless,
+    best_margin,
+    playable,
+    shipped_network,
+    squares_in,
+)
 
 import reversi_rl as rl
 from reversi_rl import Board, load_agent
 
 
-def mcts(size, simulations):
-    return rl.MctsAgent(Clueless(size).trained(), simulations)
+def mcts(network, simulations):
+    return load_agent(f"mcts:{simulations}", network.trained())
+
+
+def tree_for_play(network, boards):
+    return rl.SEARCHES["mcts"](network, rl.positions_of(boards))
 
 
 def require_consistent(search):
@@ -21,7 +33,7 @@ def require_consistent(search):
         assert nodes.visits[node] == 1 + nodes.visits[children].sum()
         total = nodes.sign[node] * nodes.total[node]
         assert total == pytest.approx(nodes.total[children].sum(), abs=1e-3)
-        assert nodes.square[children].tolist() == rl.squares_of(int(nodes.moves[node]))
+        assert nodes.square[children].tolist() == squares_in(int(nodes.moves[node]))
 
 
 class Biased(Clueless):
@@ -33,14 +45,14 @@ class Biased(Clueless):
 
     def heads(self, positions, policies):
         logits, values = super().heads(positions, policies)
-        logits[:, rl.squares_of(Board().moves)] += self.biases
+        logits[:, squares_in(Board().moves)] += self.biases
         return logits, values
 
 
 @pytest.mark.parametrize("favourite", Board().legal_moves())
 def test_visits_follow_the_priors(favourite):
     network = Biased([3 * (move == favourite) for move in Board().legal_moves()])
-    assert rl.MctsAgent(network.trained(), 30).choose(Board()) == favourite
+    assert mcts(network, 30).choose(Board()) == favourite
 
 
 class Fond(Clueless):
@@ -60,9 +72,9 @@ class Fond(Clueless):
 @pytest.mark.parametrize("favourite", Board().legal_moves())
 def test_the_choice_and_its_estimate_follow_the_value_head(favourite):
     square = Board().square_of(favourite)
-    (opinion,) = rl.MctsAgent(Fond(square, 0.5).trained(), 30).opinions([Board()])
+    (opinion,) = mcts(Fond(square, 0.5), 30).opinions([Board()])
     assert opinion.square == square
-    assert opinion.discs == pytest.approx(rl.value_in_discs(np.array(0.5), 64), abs=0.01)
+    assert opinion.discs == pytest.approx(13.28, abs=0.01)  # the margin whose reward is 0.5
 
 
 def test_each_simulation_takes_the_move_with_the_highest_puct():
@@ -92,35 +104,35 @@ def test_simulations_that_queue_give_up_rather_than_take_a_poor_move():
 def test_play_flattens_the_priors_that_training_takes_as_they_are():
     chances, start = np.array([0.1, 0.2, 0.3, 0.4]), rl.positions_of([Board()])
     assert rl.Mcts(Biased(np.log(chances)), start).nodes.prior[1:5] == pytest.approx(chances)
-    flat = chances**rl.PlayingMcts.PRIOR_POWER
-    priors = rl.PlayingMcts(Biased(np.log(chances)), start).nodes.prior[1:5]
+    search = tree_for_play(Biased(np.log(chances)), [Board()])
+    flat, priors = chances**search.PRIOR_POWER, search.nodes.prior[1:5]
     assert priors == pytest.approx(flat / flat.sum())
 
 
 def test_values_keep_their_sign_across_passes():
     board = Board.from_transcript(WHITE_PASSES_4X4 + " pass", 4)
-    (opinion,) = mcts(4, 50).opinions([board])
+    (opinion,) = mcts(Clueless(4), 50).opinions([board])
     assert board.name_of(opinion.square) == "c1"
     assert opinion.discs > 0
 
 
 @pytest.mark.parametrize("together", [True, False], ids=["batched", "single"])
 def test_search_alone_finds_won_endgames(together):
-    won = [board for board in playable(4, 5, 40) if rl.Search(board).run().score > 0]
-    agent = mcts(4, 300)
+    won = [board for board in playable(4, 5, 40) if best_margin(board) > 0]
+    agent = mcts(Clueless(4), 300)
     opinions = agent.opinions(won) if together else [agent.opinions([b])[0] for b in won]
     assert len(won) > 10
     for board, opinion in zip(won, opinions, strict=True):
-        assert rl.Search(board.after(board.name_of(opinion.square))).run().score < 0
+        assert best_margin(board.after(board.name_of(opinion.square))) < 0
 
 
 @pytest.mark.parametrize("size", [4, 6])
 def test_a_small_tree_is_solved_with_no_solver(size):
     boards = playable(size, 5, 30)
-    for board, opinion in zip(boards, mcts(size, 400).opinions(boards), strict=True):
-        best = rl.Search(board).run().score
+    for board, opinion in zip(boards, mcts(Clueless(size), 400).opinions(boards), strict=True):
+        best = best_margin(board)
         assert (opinion.discs, opinion.exact) == (best, True)
-        assert rl.Search(board.after(board.name_of(opinion.square))).run().score == -best
+        assert best_margin(board.after(board.name_of(opinion.square))) == -best
 
 
 @pytest.mark.parametrize("simulations", [1, 200])
@@ -130,20 +142,21 @@ def test_a_small_tree_is_solved_with_no_solver(size):
     ids=["it wins 64-0", "it avoids a wipe-out"],
 )
 def test_a_game_that_ends_at_once_is_never_overlooked(game, move, simulations):
-    assert load_agent(f"mcts:{simulations}", "shipped").choose(Board.from_transcript(game)) == move
+    agent = load_agent(f"mcts:{simulations}", shipped_network())
+    assert agent.choose(Board.from_transcript(game)) == move
 
 
 def test_a_proven_win_outranks_any_guess():
     board = Board.from_transcript(WIPE_OUT[:-2])
     for lure in set(board.legal_moves()) - {WIPE_OUT[-2:]}:
-        agent = rl.MctsAgent(Fond(board.square_of(lure), 5.0).trained(), 20)
+        agent = mcts(Fond(board.square_of(lure), 5.0), 20)
         assert board.after(agent.choose(board)).margin() == 64
 
 
 @pytest.mark.parametrize("trees", [1, 5])
 def test_every_simulation_is_counted_once(trees):
     network, boards = Clueless(6), playable(6, 24, trees)
-    search = rl.PlayingMcts(network, rl.positions_of(boards))
+    search = tree_for_play(network, boards)
     search.grow(100)
     assert (search.nodes.visits[search.roots] == 101).all()
     require_consistent(search)
@@ -151,7 +164,7 @@ def test_every_simulation_is_counted_once(trees):
 
 
 def test_a_kept_tree_is_not_used_after_a_take_back():
-    search = rl.PlayingMcts(Clueless(6), rl.positions_of([board := Board(6)]))
+    search = tree_for_play(Clueless(6), [board := Board(6)])
     search.grow(100)
     assert search.advance(*board.after("c2").position)
     assert not search.advance(*board.position)
@@ -159,8 +172,8 @@ def test_a_kept_tree_is_not_used_after_a_take_back():
 
 def test_a_large_search_is_split_to_fit_memory(monkeypatch):
     network, boards = Clueless(6), playable(6, 20, 12)
-    monkeypatch.setattr(rl.PlayingMcts, "MOST_NODES", 2000)
-    opinions = rl.MctsAgent(network.trained(), 50).opinions(boards)
+    monkeypatch.setattr(rl.SEARCHES["mcts"], "MOST_NODES", 2000)
+    opinions = mcts(network, 50).opinions(boards)
     assert network.batches[0] == 4
     assert all(b.moves >> o.square & 1 for b, o in zip(boards, opinions, strict=True))
 

@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 import reference
 import torch
+from lessons import learner_for
 from support import network_for, positions_for, random_game
 
 import reversi_rl as rl
 
+# The patterns of a large board take long to index.
+SIZES = [*range(4, 12), *(pytest.param(size, marks=pytest.mark.slow) for size in range(12, 17))]
+
 
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
-@pytest.mark.parametrize("size", range(4, 17))
+@pytest.mark.parametrize("size", SIZES)
 def test_only_legal_moves_get_probability(size, trunk):
     network, positions = network_for(size, trunk), positions_for(size, 4)
     logits, values = network.predict(positions)
@@ -31,7 +35,7 @@ def test_very_low_legal_logits_and_a_tiny_temperature_stay_finite(trunk):
     for temperature in (1, 0.001):
         policy = rl.softmax(network.predict(positions)[0], temperature)
         assert (policy * positions.legal()).sum(1) == pytest.approx(1)
-        squares = rl.sample_squares(policy, np.random.default_rng(0))
+        squares = learner_for(algo="pg").pick(positions, policy, np.random.default_rng(0))
         assert positions.legal()[np.arange(len(positions)), squares].all()
 
 
@@ -43,7 +47,7 @@ def test_the_pattern_value_is_the_same_in_every_view(size):
 
 def test_the_drawn_pattern_has_the_number_that_its_comment_gives():
     board = rl.Board.from_string("XO------" + "-O------" + "--X-----" + "-" * 40 + "X")
-    index = rl.pattern_index(board.rules, rl.LAYOUT)
+    index = network_for(8).index
     row = index.value_patterns["block 3x3"].rows.ravel()[11_098]
     assert row in index.value_rows(index.digits(rl.positions_of([board])))[0]
 
@@ -113,10 +117,14 @@ def test_shaping_moves_the_heads_target_by_the_potential_alone():
     assert (shaped.potential(swapped) == -potential).all()
 
 
+def with_one_disc(name):
+    cells = ["-"] * 64
+    cells[rl.Board().square_of(name)] = "X"
+    return rl.Board.from_string("".join(cells) + " X")
+
+
 def test_the_weights_of_squares():
-    rules = rl.rules_for(8)
-    corner, edge, middle, beside, diagonal = (
-        rl.weighted_squares(rules, 1 << rl.square_numbers(8)[name], 0)
-        for name in ("a1", "d1", "d4", "b1", "b2")
+    corner, edge, middle, beside, diagonal = network_for(8, shaping=1).potential(
+        rl.positions_of([with_one_disc(name) for name in ("a1", "d1", "d4", "b1", "b2")])
     )
     assert corner > edge > middle > beside > diagonal

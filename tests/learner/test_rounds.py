@@ -6,21 +6,27 @@ import random
 import numpy as np
 import pytest
 import torch
-from lessons import GAME, TURNS, Perfect, lesson_of
-from support import TINY_FLAGS, before_calls, new_run, pairs_of, play_round, reopened
+from lessons import GAME, TURNS, WON_BY_10, Perfect, lesson_of
+from support import TINY_FLAGS, before_calls, lead_of, new_run, pairs_of, play_round, reopened
 
 import reversi_rl as rl
 from reversi_rl import Board
+
+# The default rule stands for the others in the quick tests.
+RULES = [
+    algo if algo == "lookahead" else pytest.param(algo, marks=pytest.mark.slow)
+    for algo in rl.LEARNERS
+]
 
 
 def test_only_the_moves_of_a_game_that_has_ended_have_its_outcome():
     games = rl.positions_of([TURNS[-2], Board(4)])  # the first ends with c1 and d1, and restarts
     rollout = rl.roll_out(games, 4, rl.Positions.legal, lambda games, legal: legal.argmax(1))
     samples = rollout.outcome_samples(Perfect())
-    assert samples["game"].tolist() == [rl.ENDED, 1, rl.ENDED, 1, 0, 1, 0, 1]
-    ended = rl.rows_of(samples, samples["game"] == rl.ENDED)
-    assert ended["own"].tolist() == rl.positions_of(TURNS[-2:]).own.tolist()
-    assert ended["value"] == pytest.approx(rl.outcome_value(np.array([10, 10]), 16))
+    assert samples["game"].tolist() == [-1, 1, -1, 1, 0, 1, 0, 1]  # -1 for a game that has ended
+    ended = samples["game"] == -1
+    assert samples["own"][ended].tolist() == rl.positions_of(TURNS[-2:]).own.tolist()
+    assert samples["value"][ended] == pytest.approx([WON_BY_10] * 2)
 
 
 def moves_with_margins(boards, rollout):
@@ -32,11 +38,18 @@ def moves_with_margins(boards, rollout):
             board.pass_if_forced()
             if board.is_over():
                 turns = (turn for turn in board.history() if turn.moves)
-                yield from ((*turn.position, rl.margin_for(turn.turn, board)) for turn in turns)
+                yield from ((*turn.position, lead_of(turn.turn, board)) for turn in turns)
                 boards[game] = Board(board.size)
 
 
-@pytest.mark.parametrize(("algo", "size"), [("pg", 4), ("pg", 9), ("alphazero", 4)])
+@pytest.mark.parametrize(
+    ("algo", "size"),
+    [
+        ("pg", 4),
+        pytest.param("pg", 9, marks=pytest.mark.slow),
+        pytest.param("alphazero", 4, marks=pytest.mark.slow),
+    ],
+)
 def test_each_move_is_learned_once_with_its_games_outcome_when_that_game_ends(
     monkeypatch, algo, size
 ):
@@ -66,10 +79,10 @@ def test_each_move_is_learned_once_with_its_games_outcome_when_that_game_ends(
         checked += len(learned)
         learned.clear()
     assert checked > 300
-    assert len(run.waiting["own"]) == sum(len(set(b.plies) - {rl.PASS}) for b in boards)
+    assert len(run.waiting["own"]) == sum(len(board.played()) for board in boards)
 
 
-@pytest.mark.parametrize("algo", rl.LEARNERS)
+@pytest.mark.parametrize("algo", RULES)
 def test_a_restored_run_takes_the_very_steps_of_one_that_never_stopped(algo):
     """The optimisers, the replay buffer, waiting moves and the rule's state must all come back."""
     options = {"alphazero": {"train_sims": 1}, "dqn": {"target_every": 3}}.get(algo, {})
@@ -88,11 +101,12 @@ def test_a_round_that_is_thrown_away_changes_nothing():
     assert play_round(run) == play_round(twin) != {}
 
 
-@pytest.mark.parametrize("algo", rl.LEARNERS)
+@pytest.mark.parametrize("algo", RULES)
 def test_an_update_moves_the_tables_and_lowers_the_loss(algo):
     learner, samples = lesson_of(GAME, algo=algo)
     losses = [learner.update(samples, 0.003)["value_loss"] for _ in range(30)]
-    assert all(table.weight.any() for table in rl.tables_of(learner.network))
+    assert learner.network.board_table.weight.any()
+    assert learner.network.move_table.weight.any()
     assert np.mean(losses[-5:]) < losses[0] / 2
 
 
@@ -105,8 +119,9 @@ def test_an_update_moves_every_weight():
         assert not torch.equal(weights, before[name]) or name == "policy.3.bias", name
 
 
+@pytest.mark.slow
 def test_each_round_plays_by_the_latest_weights_and_the_rate_falls(monkeypatch):
-    actors, rates, learner = [], [], rl.LookaheadLearner
+    actors, rates, learner = [], [], rl.LEARNERS["lookahead"]
 
     def note_actor(self, actor, rollout):
         actors.append(actor.board_table.weight.abs().sum().item())
@@ -130,6 +145,7 @@ def test_the_batch_starts_small_and_grows_to_the_batch_size():
     assert new_run(batch_size=5).batch_size() == 5
 
 
+@pytest.mark.slow
 def test_a_run_plays_as_many_games_at_once_as_its_batch_has_grown_to(monkeypatch):
     counts = []
     monkeypatch.setattr(rl.Run, "SMALLEST_BATCH", 4)

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 import reference
-from support import new_run, pairs_of, random_game
+from support import lead_of, new_run, pairs_of, random_game, squares_in
 
 import reversi_rl as rl
 
@@ -21,11 +21,11 @@ PERFT = {
 
 def perft(size, depth):
     """Leaves at each depth, where a pass is a ply and a finished game stays a leaf."""
-    rules, finished = rl.rules_for(size), 0
+    rules, finished = rl.Board(size).rules, 0
     level = rl.Positions.start(rules, 1)
     for ply in range(depth):
-        stuck = level[~rl.occupied(level.moves)]
-        passing = stuck[rl.occupied(stuck.replies())]
+        stuck = level[rules.count(level.moves) == 0]
+        passing = stuck[rules.count(stuck.replies()) > 0]
         finished += len(stuck) - len(passing)
         rows, squares = level.move_list()
         yield finished + len(passing) + len(rows)
@@ -66,7 +66,7 @@ def test_a_game_follows_the_reference(size):
 @pytest.mark.parametrize("size", SIZES)
 def test_a_batch_of_scattered_discs_follows_the_reference(size):
     """Mostly opposing discs make the long runs that real games rarely reach."""
-    chance, rules = random.Random(size), rl.rules_for(size)
+    chance, rules = random.Random(size), rl.Board(size).rules
     texts = ["".join(chance.choices("XO-", (1, 8, 1), k=size * size)) for _ in range(20)]
     boards = [rl.Board.from_string(text + " X") for text in texts]
     batch = rl.positions_of(boards)
@@ -81,36 +81,41 @@ def test_a_batch_of_scattered_discs_follows_the_reference(size):
     assert list(zip(rows, squares, flipped.tolist(), strict=True)) == expected
 
 
-@pytest.mark.parametrize("size", [4, 5, 8, 9, 12])
+@pytest.mark.parametrize("size", [4, 5, 8, 9, pytest.param(12, marks=pytest.mark.slow)])
 def test_batched_games_settle_passes_as_boards_do(size):
-    rng, boards, passes = np.random.default_rng(0), [rl.Board(size) for _ in range(40)], 0
-    games = rl.positions_of(boards)
+    rng, games, passes = np.random.default_rng(0), rl.Games(40, size), 0
+    boards = {game: rl.Board(size) for game in range(len(games))}  # each until it ends
     while boards:
-        squares = rl.random_squares(games, rng)
-        step = games.play(squares)
-        for board, square, sign, over, margin in zip(boards, squares, *step[1:], strict=True):
+        squares = (games.legal() * rng.random((len(games), size * size))).argmax(1)
+        step = games.step(squares)
+        for game, board in list(boards.items()):
             mover = board.turn
-            board.play(int(square))
+            board.play(int(squares[game]))
             passes += board.pass_if_forced()
-            assert over == board.is_over()
-            assert margin == (rl.margin_for(mover, board) if over else 0)
-            if not over:
-                assert sign == (1 if board.turn == mover else -1)
-        games, boards = step.after[~step.over], [b for b in boards if not b.is_over()]
-        assert pairs_of(games) == [board.position for board in boards]
+            assert step.over[game] == board.is_over()
+            if board.is_over():
+                assert step.margin[game] == lead_of(mover, board)
+                del boards[game]
+            else:
+                assert step.margin[game] == 0
+                assert step.sign[game] == (1 if board.turn == mover else -1)
+                assert games.board(game).position == board.position
     assert passes
+
+
+def random_choices(board, count):
+    agent = rl.load_agent("random", board_size=board.size, seed=0)
+    return [opinion.square for opinion in agent.opinions([board] * count)]
 
 
 @pytest.mark.parametrize("size", [4, 7, 8, 9, 16])
 def test_random_moves_reach_every_legal_square(size):
-    games = rl.positions_of([board := random_game(size, 1, size * size // 2)] * 1000)
-    found = set(rl.random_squares(games, np.random.default_rng(0)).tolist())
-    assert found == set(rl.squares_of(board.moves))
+    board = random_game(size, 1, size * size // 2)
+    assert set(random_choices(board, 1000)) == set(squares_in(board.moves))
 
 
 def test_random_moves_are_equally_likely():
-    squares = rl.random_squares(rl.Positions.start(rl.rules_for(8), 8000), np.random.default_rng(0))
-    found, counts = np.unique(squares, return_counts=True)
+    found, counts = np.unique(random_choices(rl.Board(), 8000), return_counts=True)
     assert found.tolist() == [19, 26, 37, 44]
     assert all(1850 < count < 2150 for count in counts)
 
@@ -127,7 +132,7 @@ def test_the_eight_views_differ_and_keep_the_rules(size):
 def runs_across_words(size):
     """Boards with one run each, in every direction and of every length, that lies in two words."""
     directions = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1) if down or right]
-    for (row, col), (down, right) in itertools.product(rl.block_of(0, 0, size, size), directions):
+    for row, col, (down, right) in itertools.product(range(size), range(size), directions):
         ray = [(row + i * down, col + i * right) for i in range(size)]
         ray = [r * size + c for r, c in ray if 0 <= r < size and 0 <= c < size]
         for end in range(2, len(ray)):
@@ -137,7 +142,7 @@ def runs_across_words(size):
 
 @pytest.mark.parametrize("size", range(9, 17))
 def test_every_run_that_straddles_two_words_flips(size):
-    rules = rl.rules_for(size)
+    rules = rl.Board(size).rules
     squares, runs, ends = zip(*runs_across_words(size), strict=True)
     batch = rl.Positions(rules, rules.batch(ends), rules.batch(runs))
     assert batch.moves.tolist() == [1 << square for square in squares]
@@ -146,21 +151,22 @@ def test_every_run_that_straddles_two_words_flips(size):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_batched_bit_operations_agree_with_plain_ints(size):
-    chance, rules = random.Random(size), rl.rules_for(size)
+    chance, rules = random.Random(size), rl.Board(size).rules
     boards = [chance.getrandbits(size * size) & chance.getrandbits(size * size) for _ in range(30)]
     batch = rules.batch(boards)
     assert rules.around(batch).tolist() == list(map(rules.around, boards))
     assert rules.count(batch).tolist() == [board.bit_count() for board in boards]
     cells = rules.unpack(batch)
-    assert [np.flatnonzero(row).tolist() for row in cells] == list(map(rl.squares_of, boards))
+    assert [np.flatnonzero(row).tolist() for row in cells] == list(map(squares_in, boards))
     assert rules.pack(cells).tolist() == boards
 
 
-@pytest.mark.parametrize("size", [4, 9, 16])
+@pytest.mark.parametrize("size", [4, 9, pytest.param(16, marks=pytest.mark.slow)])
 def test_self_play_and_the_searches_hold_machine_words_only(size):
     run = new_run(board_size=size, batch_size=4)
     samples = run.play(4, lambda games_ended: True).samples()
     nodes = rl.Mcts(run.network, run.games).nodes
-    tree = rl.BestFirst(run.network, run.games)
+    tree = rl.SEARCHES["bestfirst"](run.network, run.games)
     for bits in samples["own"], run.games.opp, nodes.own, tree.positions.moves:
-        assert {word.dtype for word in rl.words_of(bits)} == {np.dtype("uint64")}
+        words = [bits] if size <= 8 else bits.words
+        assert {word.dtype for word in words} == {np.dtype("uint64")}
