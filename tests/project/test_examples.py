@@ -7,12 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import (
-    ROOT,
-    need_module,
-)
-
-import reversi_rl as rl
+from support import ROOT, need_module
 
 
 def example(name, *arguments):
@@ -62,7 +57,7 @@ def test_the_ablation_gives_students_interval_for_the_difference():
     *table, interval = example("ablation.py", "30", "4").stdout.splitlines()
     first, second, difference = (np.array(row.split()[-4:-1], float) for row in table[1:])
     assert difference == pytest.approx(second - first, abs=0.11)
-    reach = rl.half_width(difference.tolist())
+    reach = 4.303 * difference.std(ddof=1) / 3**0.5  # Student's t for three values
     ends = list(map(float, re.findall(r"[-+][\d.]+", interval)))
     assert ends == pytest.approx([difference.mean() - reach, difference.mean() + reach], abs=1)
 

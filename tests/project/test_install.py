@@ -7,9 +7,9 @@ import sysconfig
 import venv
 
 import pytest
+import torch
 from support import ROOT, TINY, need_module, need_program, run
 
-import reversi_rl as rl
 from checkpoints.pack import MOST_BYTES
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -19,9 +19,9 @@ OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 @pytest.mark.parametrize("size", [6, 8, 10])
 @pytest.mark.slow
 def test_a_shipped_network_is_small_and_needs_no_training(cli, size):
-    path = rl.shipped_checkpoint(size)
+    path = ROOT / f"checkpoints/pretrained_{size}x{size}.pt"
     assert path.stat().st_size <= MOST_BYTES
-    assert rl.load_checkpoint(path).training is None
+    assert torch.load(path, weights_only=True)["training"] is None
     (result,) = cli.json(f"eval --board-size {size} --agent policy --opponent random --games 40")
     assert result["score"] > 0.9
     assert str(path) in cli.err

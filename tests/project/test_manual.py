@@ -32,15 +32,17 @@ def test_every_command_in_the_manual_parses():
     lines = re.findall(
         r"^\S.*reversi_rl\.py ([a-z][^#`\n]*)$", "".join(PAGES.values()), re.MULTILINE
     )
-    commands = {rl.parsed(shlex.split(line)).command for line in lines}
-    assert commands == {command for _, command in rl.COMMANDS.values()}
+    for line in lines:
+        rl.parsed(shlex.split(line))
+    assert {line.split()[0] for line in lines} == set(rl.COMMANDS)
 
 
-def test_every_flag_is_in_the_manual():
-    for add_flags, _ in rl.COMMANDS.values():
-        add_flags(parser := rl.Parser(add_help=False))
-        for flag in re.findall(r"--[a-z-]+", parser.format_usage()):
-            assert re.search(f"`{flag}[ `]", PAGES[ROOT / "docs/commands.md"]), flag
+@pytest.mark.parametrize("command", rl.COMMANDS)
+def test_every_flag_is_in_the_manual(cli, command):
+    flags = cli.flags(command)
+    assert flags
+    for flag in flags:
+        assert re.search(f"`--{flag}[ `]", PAGES[ROOT / "docs/commands.md"]), flag
 
 
 def test_every_link_leads_somewhere():

@@ -3,16 +3,24 @@
 import gzip
 import http.client
 import inspect
-import io
 import json
-import re
 import shutil
+import signal
 import tarfile
 from pathlib import Path
 
 import pytest
 import torch
-from support import ROOT, TINY_FLAGS, episodes_of, files_here, metrics_of, need_module, served
+from support import (
+    ROOT,
+    TINY_FLAGS,
+    before_calls,
+    episodes_of,
+    files_here,
+    metrics_of,
+    need_module,
+    served,
+)
 from torch import nn
 
 import reversi_rl as rl
@@ -21,34 +29,38 @@ FORMAT_1 = ROOT / "tests/fixtures/format-1"
 OUTPUTS = json.loads((FORMAT_1 / "outputs.json").read_text())  # as that release computed them
 EXPECTED = json.loads((FORMAT_1 / "moves.json").read_text())
 
-FORMAT_2, FORMAT_3 = (ROOT / f"tests/fixtures/format-{number}" for number in (2, 3))
+LATER_FORMATS = [ROOT / f"tests/fixtures/format-{number}" for number in (2, 3, 4)]
 SAVED_GAMES = {
     f"{folder.name}/games/{name}": games
-    for folder in (FORMAT_2, FORMAT_3)
+    for folder in LATER_FORMATS
     for name, games in json.loads((folder / "games.json").read_text()).items()
 }
 
 # Each archive holds a folder as the release left it. `runs.json` names the run's files, gives the
-# release's answers for each of its networks, and says where an unfinished budget ends.
+# release's answers for each of its networks, and says where an unfinished budget ends. From
+# format 4 on, it also gives the answers that the release had once it had finished that budget.
 RUNS = {
     f"{folder.name}/{name}": run
-    for folder in (FORMAT_1, FORMAT_2, FORMAT_3)
+    for folder in (FORMAT_1, *LATER_FORMATS)
     for name, run in json.loads((folder / "runs.json").read_text()).items()
 }
+UNFINISHED = [name for name, run in RUNS.items() if run["ends_at"]]
+LEARNED_A_ROUND_LATE = "format-1/", "format-2/", "format-3/"  # and so stored pending samples
 
 NETWORK = "checkpoint board-size device threads"
 AGENT = f"{NETWORK} agent mcts-sims move-time exact-empties evaluator gtp-timeout"
 FLAGS = {
     "train": f"{NETWORK} minutes episodes eval-every eval-games init-checkpoint overwrite algo "
     "network seed shaping width depth batch-size learning-rate temperature td-lambda entropy "
-    "epsilon discount replay-size target-every target-steps snapshots train-sims ranks",
+    "epsilon discount replay-size target-every target-steps snapshots train-sims ranks "
+    "random-moves",
     "eval": f"{AGENT} opponent opponent-checkpoint games seed openings save-games positions json",
     "rate": f"{AGENT} games seed openings json plot",
     "play": f"{AGENT} human-first agent-first level seed start game move opponent "
     "opponent-checkpoint",
     "gui": f"{AGENT} human-first agent-first level seed start game move",
     "analyze": f"{AGENT} json plot game",
-    "solve": f"{NETWORK} json depth evaluator no-prune tree game",
+    "solve": f"{NETWORK} json depth evaluator no-prune tree game move",
     "plot": "out against",
     "gtp": AGENT,
     "serve": f"{AGENT} host port color quiet",
@@ -120,7 +132,11 @@ def train_on(run, **flags):
 def require_answers(path, released, module):
     network = rl.load_network(path, network=module)
     assert network.episodes == released["episodes"]
-    for transcript, outputs in released["outputs"].items():
+    require_outputs(network, released["outputs"])
+
+
+def require_outputs(network, by_transcript):
+    for transcript, outputs in by_transcript.items():
         board = rl.Board.from_transcript(transcript, network.size)
         assert network.policy(board) == pytest.approx(outputs["policy"], abs=1e-4)
         assert network.value(board) == pytest.approx(outputs["value"], abs=1e-4)
@@ -131,9 +147,8 @@ def require(names, found):
 
 
 @pytest.mark.parametrize("command", FLAGS)
-def test_the_flags(command):
-    rl.COMMANDS[command][0](parser := rl.Parser(add_help=False))
-    require(FLAGS[command], re.findall(r"--([a-z-]+)", parser.format_usage()))
+def test_the_flags(cli, command):
+    require(FLAGS[command], cli.flags(command))
 
 
 def test_the_python_names(tiny):
@@ -216,6 +231,7 @@ def test_the_json_keys(cli, tiny):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
+@pytest.mark.slow
 def test_a_format_1_checkpoint_chooses_its_moves_and_trains_on(cli, name):
     network = unpacked(name)
     agent = rl.load_agent("policy", "old.pt")
@@ -254,36 +270,52 @@ def test_a_format_1_replay_buffer_arrives_whole():
     assert legal[range(len(legal)), replay["square"]].all()
 
 
-def samples_learned_in_restoring(path, module, monkeypatch):
-    trained, learned = rl.load_checkpoint(path, module), []
-    rule = rl.LEARNERS[trained.settings.algo]
-    update = rule.update
+def samples_learned_in_restoring(run, monkeypatch):
+    """Starts the run twice, and each time stops it as by Ctrl-C, before it has new samples."""
+    learned = []
 
-    def noted(learner, samples, rate):
+    def note(learner, samples, rate):
         learned.append(dict(samples))
-        return update(learner, samples, rate)
 
-    monkeypatch.setattr(rule, "update", noted)
-    run = rl.restored_run(trained, "cpu")
-    saved = io.BytesIO(rl.checkpoint_bytes(rl.stored_run(run)))
-    rl.restored_run(rl.checkpoint_from(saved, module), "cpu")  # which must not learn them again
+    def press_ctrl_c(*_):
+        signal.raise_signal(signal.SIGINT)
+
+    before_calls(monkeypatch, rl.Learner, "update", note)
+    for _ in range(2):  # the second start must not learn them again
+        with monkeypatch.context() as patch:
+            before_calls(patch, rl.Run, "play", press_ctrl_c)
+            with pytest.raises(KeyboardInterrupt):
+                train_on(run)
     return learned
 
 
 def test_the_pending_policies_of_format_1_are_learned_as_scores(monkeypatch):
     unpacked("unfinished-lookahead")
     old = torch.load("old.pt", weights_only=True)["training"]["pending"]
-    (samples,) = samples_learned_in_restoring("old.pt", None, monkeypatch)
+    (samples,) = samples_learned_in_restoring({"checkpoint": "old.pt"}, monkeypatch)
     assert rl.softmax(samples["scores"], 0.035) == pytest.approx(old["policy"], abs=1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name, run in RUNS.items() if run["ends_at"]])
+@pytest.mark.parametrize(
+    "name", [one for one in UNFINISHED if one.startswith(LEARNED_A_ROUND_LATE)]
+)
+@pytest.mark.slow
 def test_the_pending_samples_of_a_released_run_are_learned_once(name, monkeypatch):
     run = unpacked_run(name)
     pending = torch.load(run["checkpoint"], weights_only=True)["training"]["pending"]
-    (samples,) = samples_learned_in_restoring(run["checkpoint"], module_of(run), monkeypatch)
+    (samples,) = samples_learned_in_restoring(run, monkeypatch)
     assert samples.keys() == pending.keys()
     assert len(samples["own"]) == len(*pending["own"].values()) > 0
+
+
+@pytest.mark.parametrize(
+    "name", [one for one in UNFINISHED if not one.startswith(LEARNED_A_ROUND_LATE)]
+)
+@pytest.mark.slow
+def test_a_released_run_finishes_with_the_answers_that_its_release_reached(name):
+    """Which it does only if all that the optimisers remember arrives whole."""
+    run = unpacked_run(name)
+    require_outputs(train_on(run), run["finishes_with"])
 
 
 def test_format_1_metrics_are_read():
@@ -325,12 +357,15 @@ def test_a_released_run_trains_on_in_its_own_files(name):
 
     may_change = {checkpoint, f"{stem}.jsonl", *([] if run["ends_at"] else [f"{stem}.previous.pt"])}
     assert {path for path in before if after.get(path) != before[path]} <= may_change
-    assert not [path for path in after if ".old" in path]
+    # A bot's previous network is not that of a budget, so its release also sets it aside.
+    set_aside = {"run.previous.pt.old": before["run.previous.pt"]} if name == "format-4/bot" else {}
+    assert {path: after[path] for path in after if ".old" in path} == set_aside
     if not run["ends_at"]:
         require_answers(f"{stem}.previous.pt", run["networks"][checkpoint], module_of(run))
 
 
-@pytest.mark.parametrize("name", ["format-2/finished", "format-3/finished"])
+@pytest.mark.parametrize("name", ["format-2/finished", "format-3/finished", "format-4/finished"])
+@pytest.mark.slow
 def test_the_snapshots_of_a_released_run_are_rated(cli, name):
     run = unpacked_run(name)
     (rated,) = cli.json(f"rate {run['snapshots']} {run['previous']} --agent policy --games 2")
@@ -349,7 +384,13 @@ def test_every_line_of_a_released_runs_metrics_is_read(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["format-1/finished-10x10", "format-2/finished", "format-3/unfinished-pg"]
+    "name",
+    [
+        "format-1/finished-10x10",
+        "format-2/finished",
+        "format-3/unfinished-pg",
+        "format-4/two-ranks",
+    ],
 )
 def test_the_metrics_of_a_released_run_are_plotted_before_and_after_it_trains_on(cli, name):
     need_module("matplotlib")
@@ -368,3 +409,4 @@ def test_games_that_a_release_saved_are_read(name):
         assert game.origin().to_string() == saved["start"]
         assert (game.transcript(), game.to_string()) == (saved["transcript"], saved["end"])
         assert "players" not in saved or list(game.players) == saved["players"]
+        assert {"black": "white", "white": "black"}.get(game.resigned) == saved.get("winner")
