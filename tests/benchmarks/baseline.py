@@ -7,7 +7,7 @@ from common import command, main, report, rl, support, timed_match, versus
 from releases import released_file, released_module
 from turns import train_in_turns
 
-RELEASE = "efe5661"
+RELEASE = "cbf51a1"
 THEN = [sys.executable, released_file(RELEASE)]
 
 

@@ -89,8 +89,8 @@ class SameLayers(nn.Module):
 
 def own_module():
     """The searches come first, while both networks have the same weights."""
-    built_in, twin = (rl.new_run_network({"network": "conv"}, None) for _ in range(2))
-    adapted = rl.new_run_network({"network": rl.OUTSIDE}, None, SameLayers(twin.network))
+    built_in, twin = (rl.untrained({"network": "conv"}) for _ in range(2))
+    adapted = rl.untrained({"network": rl.OUTSIDE}, rl.Builder(SameLayers(twin.network)))
     for name, work_for in {
         "mcts:200": lambda network: one_move(network, "mcts:200"),
         "bestfirst:200": lambda network: one_move(network, "bestfirst:200"),

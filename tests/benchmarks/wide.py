@@ -4,7 +4,7 @@ from common import compare, main, report, rl, train, training_rounds, versus
 
 
 def speed():
-    networks = (rl.new_run_network({"board_size": size}, None) for size in (8, 9, 10, 12, 16))
+    networks = (rl.untrained({"board_size": size}) for size in (8, 9, 10, 12, 16))
     compare({f"Moves of training on {one.size}": training_rounds(one) for one in networks}, 2)
 
 
