@@ -85,7 +85,6 @@ from typing import IO, Any, ClassVar, Literal, NamedTuple, NoReturn, Protocol, T
 
 try:
     import numpy as np
-    import numpy.typing as npt
     import torch
     import torch.distributed as dist
     from torch import Tensor, nn
@@ -116,7 +115,7 @@ __version__ = "0.3.0"
 # Basics
 # ==================================================================================================
 
-Array: TypeAlias = npt.NDArray[Any]
+Array: TypeAlias = np.typing.NDArray[Any]
 Rng: TypeAlias = np.random.Generator
 Found: TypeAlias = re.Match[str]
 
@@ -427,8 +426,7 @@ class Positions:
 
     def move_list(self) -> tuple[Array, Array]:
         """The row in the batch and the square of every legal move, in order of rows."""
-        rows, squares = np.divmod(np.flatnonzero(self.legal()), self.rules.squares)
-        return rows, squares
+        return np.divmod(np.flatnonzero(self.legal()), self.rules.squares)
 
     def flips(self, squares: Array) -> Bits:
         return self._apply(self.rules.flips, self.own, self.opp, self.rules.bit[squares])
@@ -682,11 +680,13 @@ def value_patterns(size: int, layout: int) -> dict[str, list[Cell]]:
         patterns[f"diagonal {offset}"] = ends([(i, i + offset) for i in range(size - offset)])
 
     x_squares = [(1, 1)] if one_ended else [(1, 1), (1, size - 2)]
-    patterns["edge"] = ends(edge) + x_squares
-    patterns["block 3x3"] = block_of(0, 0, 3, 3)
-    patterns["block 2x5"] = block_of(0, 0, 2, min(5, size))
-    patterns["block inside"] = block_of(1, 1, 3, 3)
-    patterns["block triangle"] = [cell for cell in block_of(0, 0, 4, 4) if sum(cell) < 4]
+    patterns |= {
+        "edge": ends(edge) + x_squares,
+        "block 3x3": block_of(0, 0, 3, 3),
+        "block 2x5": block_of(0, 0, 2, min(5, size)),
+        "block inside": block_of(1, 1, 3, 3),
+        "block triangle": [cell for cell in block_of(0, 0, 4, 4) if sum(cell) < 4],
+    }
     for top in range(min(3, half - 1) if size > 5 else 0):
         left = 2 if one_ended else max(2, size // 2 - 2)
         patterns[f"block beside row {top}"] = block_of(top, left, 2, 4)
@@ -745,9 +745,8 @@ class PatternIndex:
             squares = [row * self.rules.size + col for row, col in cells]
             placements = self.rules.views[:, squares].tolist()  # [8, digits]
             by_squares = {frozenset(placement): placement for placement in placements}
-            for placement in by_squares.values():  # no set of squares is read twice
-                columns.append(self._digit_weights(placement))
-                offsets.append(numbers_used)
+            columns += [self._digit_weights(placement) for placement in by_squares.values()]
+            offsets += [numbers_used] * len(by_squares)  # no set of squares is read twice
 
             # Where a pattern is its own mirror image, mirrored contents share one row.
             numbers = lowest = np.arange(3 ** len(cells)).reshape([3] * len(cells))
@@ -828,23 +827,21 @@ class PatternTable(nn.Module):
         rows = 1 + max(int(pattern.rows.max()) for pattern in patterns.values())
         self.register_buffer("weight", torch.zeros(rows, width))
         self.moved = torch.zeros(rows, dtype=torch.bool)  # since the ranks last averaged
-        self._lookups: list[tuple[Tensor, Tensor]] = []  # rows read, and the gradient of their sum
+        self.lookups: list[tuple[Tensor, Tensor]] = []  # rows read, and the gradient of their sum
 
     def forward(self, rows: Tensor) -> Tensor:
         """The sum [n, width] of the table's `rows` [n, k]."""
         sums = functional.embedding_bag(rows.to(self.weight.device), self.weight, mode="sum")
         if torch.is_grad_enabled():
             leaf: Any = sums.requires_grad_()
-            leaf.register_hook(lambda gradient: self._lookups.append((rows, gradient)))
+            leaf.register_hook(lambda gradient: self.lookups.append((rows, gradient)))
         return sums
 
-    def take_gradient(self) -> tuple[Tensor, Tensor] | None:
+    def take_gradient(self) -> tuple[Tensor, Tensor]:
         """The rows [r] that backward passes have reached, and their gradients [r, width]."""
-        if not self._lookups:
-            return None
-        read = torch.cat([rows for rows, _ in self._lookups]).numpy()  # [n, k]
-        gradients = torch.cat([gradient for _, gradient in self._lookups])  # [n, width]
-        self._lookups.clear()
+        read = torch.cat([rows for rows, _ in self.lookups]).numpy()  # [n, k]
+        gradients = torch.cat([gradient for _, gradient in self.lookups])  # [n, width]
+        self.lookups.clear()
 
         # A row's gradient is the sum over the samples that read it. With the reads sorted by row,
         # those sums are one more lookup, which is far faster than adding them one by one.
@@ -900,9 +897,9 @@ class RowRmsProp:
         self.state["steps"] += 1
         bias_correction = 1 - self.DECAY ** int(self.state["steps"])
         for name, table in self.tables.items():
-            if (found := table.take_gradient()) is None:
+            if not table.lookups:
                 continue
-            rows, gradient = found
+            rows, gradient = table.take_gradient()
 
             squares = torch.linalg.vector_norm(gradient, dim=1).square() / gradient.shape[1]  # [r]
             means = (
@@ -1024,13 +1021,18 @@ class Features:
         own, opp, moves = positions.own, positions.opp, positions.moves
         replies = positions.replies()
         empty = self.rules.full ^ (own | opp)
-        beside_own = self.rules.around(own) & empty
-        beside_opp = self.rules.around(opp) & empty
         is_odd = (self.rules.count(empty & self._quarters) & 1).astype(bool)  # [4, n]
         odd = union(self._quarters * is_odd)
-        contested = moves & replies
         return Planes(
-            own, opp, moves, replies, beside_own, beside_opp, moves & odd, replies & odd, contested
+            own,
+            opp,
+            moves,
+            replies,
+            beside_own=self.rules.around(own) & empty,
+            beside_opp=self.rules.around(opp) & empty,
+            odd_moves=moves & odd,
+            odd_replies=replies & odd,
+            contested=moves & replies,
         )
 
     def counts(self, planes: Planes) -> Tensor:
@@ -1331,12 +1333,10 @@ class BestFirst:
         self.root = self.parent = self.square = self.roots
         self.sign = np.ones(len(roots), np.float32)  # the `Step.sign` of the move into the node
         self.guess = np.zeros(len(roots), np.float32)  # in discs, for who made that move
-        self.value = self.guess.copy()  # the same, after the search below the node
-        self.best = self.guess.copy()  # the highest value among the node's children
         self.is_leaf = np.ones(len(roots), bool)  # and not a finished game
 
         self.expand(self.roots)
-        self.backup()
+        self.backup()  # which works out two more arrays, `value` and `best`
 
     def select(self, counts: Array) -> Array:
         """The `counts[i]` cheapest leaves of tree i."""
@@ -1394,8 +1394,8 @@ class BestFirst:
         The highest of a few guesses is noisy, so a node's own guess keeps one vote against one
         for each expansion below it. A finished game outvotes it, which keeps solved values exact.
         """
-        self.value = self.guess.copy()
-        self.best = np.zeros_like(self.guess)
+        self.value: Array = self.guess.copy()  # like `guess`, after the search below the node
+        self.best: Array = np.zeros_like(self.guess)  # the highest value among the node's children
         votes = np.where(self.is_leaf, 0, np.inf)
         for parents, children, starts in reversed(self.waves):
             self.best[parents] = np.maximum.reduceat(self.value[children], starts)
@@ -1914,7 +1914,6 @@ class AlphaZeroLearner(Learner):
     NOISE_SHARE = 0.25
     NOISE_ALPHA = 1.0  # of the Dirichlet distribution: about 10 over the number of legal moves
     LATE_TEMPERATURE = 0.25  # after the opening, where it is 1
-    POLICY_WEIGHT = 1.0
 
     def score(self, actor: Network, games: Positions, rng: Rng) -> Array:
         """Each move's share of the search's visits."""
@@ -1944,10 +1943,9 @@ class AlphaZeroLearner(Learner):
 
     def losses(self, positions: Positions, batch: Samples) -> dict[str, Tensor]:
         logits, values = self.forward(positions)
-        policy_loss = functional.cross_entropy(logits, self.tensor(batch["policy"]))
         return {
             "value_loss": functional.mse_loss(values, self.tensor(batch["value"])),
-            "policy_loss": self.POLICY_WEIGHT * policy_loss,
+            "policy_loss": functional.cross_entropy(logits, self.tensor(batch["policy"])),
         }
 
 
@@ -2074,8 +2072,8 @@ class Run:
         self.waiting = rows_of(samples, samples["game"] != ENDED)
         return rows_of(samples, samples.pop("game") == ENDED)
 
-    def playing_network(self) -> Network:
-        """What a checkpoint plays by. While a trained network trains on, that is an average.
+    def updated_average(self) -> Network:
+        """What a checkpoint plays by: the network, or an average while a trained one trains on.
 
         The raised learning rate makes the weights noisy until the budget's end, and a run that
         stops before that must not be weaker than the network that it began with. So a running
@@ -2085,12 +2083,13 @@ class Run:
         if self._average is None or progress.finished or not warm_games + progress.first_episode:
             return self.network
 
+        # Its memory is the latest third of the games.
         share = 3 * (progress.episodes - self._averaged_at) / (warm_games + progress.episodes)
         self._averaged_at = progress.episodes
         latest = weights_of(self.network)
         for name, mean in weights_of(self._average).items():
-            moves = mean.is_floating_point() and not mean.equal(latest[name])  # no count or mask
-            mean.copy_(mean.lerp(latest[name], min(share, 1)) if moves else latest[name])
+            is_weight = mean.is_floating_point() and not mean.equal(latest[name])  # not a mask
+            mean.copy_(mean.lerp(latest[name], min(share, 1)) if is_weight else latest[name])
         return self._average
 
 
@@ -2500,8 +2499,9 @@ DIAGRAM_ROW = re.compile(
 
 def checked_rules(size: Any) -> Rules:
     if not isinstance(size, numbers.Integral) or int(size) not in BOARD_SIZES:
-        sizes = f"from {SMALLEST} to {LARGEST}"
-        raise ReversiError(f"the board size must be {sizes}, not {quoted(repr(size))}")
+        raise ReversiError(
+            f"the board size must be from {SMALLEST} to {LARGEST}, not {quoted(repr(size))}"
+        )
     return rules_for(int(size))
 
 
@@ -2593,9 +2593,8 @@ class Board:
         rules = checked_rules(size)
         black = sum(1 << square for square, mark in enumerate(marks[:-1]) if mark in BLACK_MARKS)
         white = sum(1 << square for square, mark in enumerate(marks[:-1]) if mark in WHITE_MARKS)
-        if marks[-1] in BLACK_MARKS:
-            return cls.at(rules, black, white, black_to_move=True)
-        return cls.at(rules, white, black, black_to_move=False)
+        own, opp = (black, white) if marks[-1] in BLACK_MARKS else (white, black)
+        return cls.at(rules, own, opp, black_to_move=marks[-1] in BLACK_MARKS)
 
     @classmethod
     def at(cls, rules: Rules, own: int, opp: int, black_to_move: bool) -> Board:
@@ -2649,10 +2648,11 @@ class Board:
 
     def to_string(self) -> str:
         """The position as `from_string` reads it."""
-        cells = ["-"] * self.rules.squares
-        for mark, discs in zip("XO", self._discs(), strict=True):
-            for square in squares_of(discs):
-                cells[square] = mark
+        black, white = self._discs()
+        cells = [
+            "X" if black >> square & 1 else "O" if white >> square & 1 else "-"
+            for square in range(self.rules.squares)
+        ]
         return "".join(cells) + (" X" if self.black_to_move else " O")
 
     def observation(self) -> Array:
@@ -2691,8 +2691,6 @@ class Board:
         """Boards are equal when they hold the same position, however it was reached."""
         return isinstance(other, Board) and self.to_string() == other.to_string()
 
-    __hash__ = None  # type: ignore[assignment]
-
     def __repr__(self) -> str:
         return f"Board.from_string({self.to_string()!r})"
 
@@ -2704,8 +2702,25 @@ class Board:
         return "\n".join(lines)
 
     def _repr_svg_(self) -> str:
-        """What a notebook shows."""
-        return board_svg(self)
+        """What a notebook shows. One unit is one square, and the labels take a row and a column."""
+        edge = self.size + 1
+        shapes = [f'<rect width="{edge + 0.3}" height="{edge + 0.3}" fill="#1d2329"/>']
+        for line, name in enumerate(square_names(self.size)[: self.size], 1):
+            shapes.append(f'<text x="{line + 0.5}" y="0.75">{name[0]}</text>')
+            shapes.append(f'<text x="0.55" y="{line + 0.65}">{line}</text>')
+
+        for square, name in enumerate(square_names(self.size)):
+            y, x = (line + 1 for line in divmod(square, self.size))
+            shapes.append(f'<rect x="{x}" y="{y}" width="0.96" height="0.96" fill="#217a4f"/>')
+            circle = f'<circle cx="{x + 0.48}" cy="{y + 0.48}"'
+            if color := self.disc(name):
+                shapes.append(f'{circle} r="0.4" fill="{color}"/>')
+            elif self.moves >> square & 1:
+                shapes.append(f'{circle} r="0.1" fill="{self.turn}" opacity="0.5"/>')
+
+        frame = f'width="{36 * edge}" height="{36 * edge}" viewBox="0 0 {edge + 0.3} {edge + 0.3}"'
+        text = 'font-family="sans-serif" font-size="0.4" text-anchor="middle" fill="#97a3ae"'
+        return f'<svg xmlns="http://www.w3.org/2000/svg" {frame} {text}>{"".join(shapes)}</svg>'
 
     def empties(self) -> int:
         own, opp = self.position
@@ -2826,28 +2841,6 @@ class Board:
         if self.disc(name):
             return f"{name} is taken"
         return f"{name} flips nothing for {side}" + ("" if self.moves else ", who must pass")
-
-
-def board_svg(board: Board) -> str:
-    """One unit is one square, and the labels take the first row and column."""
-    edge = board.size + 1
-    shapes = [f'<rect width="{edge + 0.3}" height="{edge + 0.3}" fill="#1d2329"/>']
-    for line, name in enumerate(square_names(board.size)[: board.size], 1):
-        shapes.append(f'<text x="{line + 0.5}" y="0.75">{name[0]}</text>')
-        shapes.append(f'<text x="0.55" y="{line + 0.65}">{line}</text>')
-
-    for square, name in enumerate(square_names(board.size)):
-        y, x = (line + 1 for line in divmod(square, board.size))
-        shapes.append(f'<rect x="{x}" y="{y}" width="0.96" height="0.96" fill="#217a4f"/>')
-        circle = f'<circle cx="{x + 0.48}" cy="{y + 0.48}"'
-        if color := board.disc(name):
-            shapes.append(f'{circle} r="0.4" fill="{color}"/>')
-        elif board.moves >> square & 1:
-            shapes.append(f'{circle} r="0.1" fill="{board.turn}" opacity="0.5"/>')
-
-    frame = f'width="{36 * edge}" height="{36 * edge}" viewBox="0 0 {edge + 0.3} {edge + 0.3}"'
-    text = 'font-family="sans-serif" font-size="0.4" text-anchor="middle" fill="#97a3ae"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {frame} {text}>{"".join(shapes)}</svg>'
 
 
 def other_color(color: str) -> str:
@@ -3121,23 +3114,24 @@ class Builder(NamedTuple):
             way_in = "open it in Python with load_network(..., network=...)"
             raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
 
-        shape = settings.width, settings.depth, settings.layout
         with torch.device("cpu"):
-            return TRUNKS[settings.trunk](rules_for(settings.board_size), *shape)
+            return TRUNKS[settings.trunk](
+                rules_for(settings.board_size), settings.width, settings.depth, settings.layout
+            )
 
     @contextlib.contextmanager
     def undone_on_failure(self) -> Iterator[None]:
         """A call that is refused half way may already have put a file's weights into the module."""
         state = self.module.state_dict() if isinstance(self.module, nn.Module) else {}
-        tensors = [
-            one for one in state.values() if torch.is_tensor(one) and not nn.parameter.is_lazy(one)
-        ]
-        copies = [one.clone() for one in tensors]
+        before = {
+            name: one.clone()
+            for name, one in state.items()
+            if torch.is_tensor(one) and not nn.parameter.is_lazy(one)
+        }
         try:
             yield
         except BaseException:
-            for tensor, before in zip(tensors, copies, strict=True):
-                tensor.copy_(before)
+            fill({name: state[name] for name in before}, before)
             raise
 
 
@@ -3228,7 +3222,7 @@ def learn_what_was_pending(run: Run, state: Mapping[str, Any]) -> None:
         run.learner.update(state["unlearned"], run.learning_rate())
 
 
-def wrote(run: str | None, signed: str | None) -> bool:
+def is_signed_by(run: str | None, signed: str | None) -> bool:
     """Whether a file with that identity is the run's. In formats 1 and 2 no file had one."""
     return signed == run or (signed is None and str(run).startswith(ADOPTED))
 
@@ -3418,8 +3412,14 @@ def checkpoint_from(
         outputs = network.predict(Positions.start(network.rules, 1))
         if not all(np.isfinite(output).all() for output in outputs):
             raise ReversiError("its weights are so large that its answers are not finite")
-        age = int(content["episodes"]), float(content["seconds"])
-        return TrainedNetwork(settings, network, *age, content["training"], content["run"])
+        return TrainedNetwork(
+            settings,
+            network,
+            episodes=int(content["episodes"]),
+            seconds=float(content["seconds"]),
+            training=content["training"],
+            run=content["run"],
+        )
 
 
 @contextlib.contextmanager
@@ -3493,42 +3493,42 @@ def announce_network(label: str, trained: TrainedNetwork | None) -> None:
 
 @dataclass(frozen=True)
 class Networks:
-    """Which network plays. This is the one place that decides it, and it reads each file once.
+    """Finds the network that plays. This is the one place that decides, and it reads a file once.
 
-    Who asks            Gets the first of these that there is
-    the player          `named`, the user's own, the shipped one
-    its opponent        `opponents`, then as the player
-    the judge           `named`, the shipped one, the user's own
+    Who asks        Gets the first of these that there is
+    the player      `checkpoint`, the user's own, the shipped one
+    its opponent    `opponent_checkpoint`, then as the player
+    the judge       `checkpoint`, the shipped one, the user's own
 
     A level must mean the same to everyone, so it prefers the shipped network as the judge does.
-    As the opponent, it never takes `named`.
+    As the opponent, it never takes `checkpoint`.
     """
 
-    named: Source | None = None  # --checkpoint
-    opponents: Source | None = None  # --opponent-checkpoint
-    asked_size: int | None = None  # --board-size
+    checkpoint: Source | None = None
+    opponent_checkpoint: Source | None = None
+    asked_size: int | None = None
     device: str = "cpu"
     build: Builder = BUILT_IN
     _read: dict[Path, TrainedNetwork] = field(default_factory=dict)
 
     def size(self) -> int:
-        """The board size to play on: a named network's, the one asked for, or else 8."""
-        for source in self.named, self.opponents:
+        """The board size to play on: the one asked for, a named network's, or else 8."""
+        size = self.asked_size
+        for source in self.checkpoint, self.opponent_checkpoint:
             if source is not None and not means_shipped(source):
-                return self._opened(source).size
-        return self.asked_size or BOARD_SIZE.default
+                size = self._opened(source, size).size
+        return size or BOARD_SIZE.default
 
     def has_any(self) -> bool:
-        return bool(self._sources(self.named, prefers_shipped=False))
+        return bool(self._sources(self.checkpoint, prefers_shipped=False))
 
     def find(self, role: Role = "player", is_level: bool = False) -> TrainedNetwork:
-        named = self.named
+        named, size = self.checkpoint, self.size()
         if role == "opponent":
-            named = self.opponents or (None if is_level else self.named)
+            named = self.opponent_checkpoint or (None if is_level else self.checkpoint)
         if sources := self._sources(named, prefers_shipped=is_level or role == "judge"):
-            return self._opened(sources[0])
+            return self._opened(sources[0], size)
 
-        size = self.size()
         if named:
             raise ReversiError(f"no network is shipped for {board_name(size)}; train one")
         command = "train" + (f" --board-size {size}" if size != BOARD_SIZE.default else "")
@@ -3544,11 +3544,12 @@ class Networks:
         paths = [shipped] if named else [shipped, own] if prefers_shipped else [own, shipped]
         return [path for path in paths if path.exists()]
 
-    def _opened(self, source: Source) -> TrainedNetwork:
+    def _opened(self, source: Source, size: int | None) -> TrainedNetwork:
         trained = source if isinstance(source, TrainedNetwork) else self._loaded(source)
-        if self.asked_size not in (None, trained.size):
-            sizes = f"{board_name(trained.size)}, not for {board_name(self.asked_size or 0)}"
-            raise ReversiError(f"{source} is a network for {sizes}")
+        if size and size != trained.size:
+            raise ReversiError(
+                f"{source} is a network for {board_name(trained.size)}, not for {board_name(size)}"
+            )
         return trained
 
     def _loaded(self, source: object) -> TrainedNetwork:
@@ -3649,7 +3650,7 @@ class Request:
     """What the user asks of a run. The mappings hold only what was given, by the flags' names."""
 
     settings: Mapping[str, Any]  # how it learns
-    limits: Mapping[str, Any]  # of this budget: RUN_OPTIONS
+    run_options: Mapping[str, Any]  # its budget, evaluations, snapshots and cores
     device: str = "auto"
     build: Builder = BUILT_IN
     init_checkpoint: Source | None = None
@@ -3720,13 +3721,14 @@ def with_arrays(content: Any, rules: Rules) -> Any:
 
 
 def network_of(run: Run) -> TrainedNetwork:
-    age = run.progress.episodes, run.progress.seconds
-    return TrainedNetwork(run.settings, run.network, *age, run=run.identity)
+    return TrainedNetwork(
+        run.settings, run.network, run.progress.episodes, run.progress.seconds, run=run.identity
+    )
 
 
 def stored_run(run: Run) -> TrainedNetwork:
     """The run as plain data. If it plays by an average, the weights that learn are stored too."""
-    playing = run.playing_network()
+    playing = run.updated_average()
     state = {
         "progress": asdict(run.progress),
         "games": {"own": run.games.own, "opp": run.games.opp},
@@ -3745,7 +3747,8 @@ def restored_run(trained: TrainedNetwork, device: str, rank: int = 0) -> Run:
 
     state = with_arrays(trained.training, network.rules)
     run = Run(trained.settings, network, Progress(**state["progress"]), rank)
-    load_weights(network, state["weights"] or weights_of(network))
+    if state["weights"]:  # the file played by an average, which the run has just copied
+        load_weights(network, state["weights"])
     run.learner.load_state_dict(state)
     learn_what_was_pending(run, state)
     if rank == 0 and len(state["games"]["own"]) == len(run.games):  # else --batch-size was changed
@@ -3779,7 +3782,7 @@ def is_from(path: Path, run: str | None, episodes: int | None = None) -> bool:
     """Whether the run wrote that checkpoint, and if `episodes` are given, at that age."""
     with contextlib.suppress(Exception), opened(path) as file:  # what cannot be read is not ours
         content = checkpoint_content(file)
-        return wrote(run, content["run"]) and episodes in (content["episodes"], None)
+        return is_signed_by(run, content["run"]) and episodes in (content["episodes"], None)
     return False
 
 
@@ -3787,7 +3790,7 @@ def age_in(line: bytes, run: str) -> int | None:
     """The games trained, if this is a whole line of that run's metrics."""
     with contextlib.suppress(Exception):  # what cannot be read is not ours
         metrics = json.loads(line)
-        if line.endswith(b"\n") and wrote(run, metrics.get("run")):
+        if line.endswith(b"\n") and is_signed_by(run, metrics.get("run")):
             return int(metrics["episodes"])
     return None
 
@@ -3976,9 +3979,9 @@ class Saver:
     """Decides when a run is saved. The first save keeps a finished network as the previous one."""
 
     def __init__(self, files: RunFiles, run: Run, saved: Progress | None) -> None:
-        """`saved` is as `open_run` gave it."""
+        """It makes the files the run's own. `saved` is as `open_run` gave it."""
         self.files = files
-        self.replaced = saved  # until the first save
+        self.found = saved  # what the checkpoint held, until the first save replaces it
         self._run = run
         self._saved_at = time.monotonic()
         if saved:
@@ -3988,18 +3991,18 @@ class Saver:
 
     def save(self) -> None:
         keep_as = None
-        if self.replaced and self.replaced.finished:
-            self.files.make_room_for_previous(self._run, age=self.replaced.first_episode)
+        if self.found and self.found.finished:
+            self.files.make_room_for_previous(self._run, age=self.found.first_episode)
             keep_as = self.files.previous
         self.files.save(self._run, keep_as)
-        self.replaced, self._saved_at = None, time.monotonic()
+        self.found, self._saved_at = None, time.monotonic()
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
             self.save()
 
     def record(self, metrics: Mapping[str, Any]) -> None:
-        if self.replaced:  # else after a kill, the line would seem to be from another budget
+        if self.found:  # else after a kill, the line would seem to be from another budget
             self.save()
         self.files.metrics.append(metrics)
 
@@ -4182,10 +4185,6 @@ MAX_TABLE_ENTRIES = 1_000_000
 Evaluator: TypeAlias = Callable[[Rules, int, int, bool], float]
 
 
-def mobility_and_corners(rules: Rules, own: Bits, opp: Bits, black: bool = True) -> Any:
-    return mobility_lead(rules, own, opp, rules.moves(own, opp), rules.moves(opp, own))
-
-
 def mobility_lead(rules: Rules, own: Bits, opp: Bits, moves: Bits, replies: Bits) -> Any:
     """Moves, empty squares beside the opponent, corners, and discs that give a corner away."""
     count = int.bit_count if type(own) is int else rules.count
@@ -4197,6 +4196,10 @@ def mobility_lead(rules: Rules, own: Bits, opp: Bits, moves: Bits, replies: Bits
         return 0.5 * room + 9 * count(ours & rules.corners) - 3 * count(ours & risky)
 
     return count(moves) - count(replies) + worth(own, opp) - worth(opp, own)
+
+
+def mobility_and_corners(rules: Rules, own: Bits, opp: Bits, black: bool = True) -> Any:
+    return mobility_lead(rules, own, opp, rules.moves(own, opp), rules.moves(opp, own))
 
 
 EVALUATORS: dict[str, Evaluator] = {
@@ -4529,7 +4532,7 @@ class DrawnSearch(Search):
 class Limit(NamedTuple):
     """How hard an agent is to think about one question."""
 
-    effort: float = 1  # times its usual search
+    effort: float = 1  # times its usual search. Above 1, an agent with no count just looks deeper
     seconds: float = math.inf  # at the most, as a game's clock may demand
 
 
@@ -4735,10 +4738,14 @@ class Summary(NamedTuple):
             line = [node]
             while goes_on[line[-1]]:
                 line.append(best_child[line[-1]])
-            squares, value = self.square[line].tolist(), float(self.value[node])
-            estimate = float(self.discs[node]), bool(self.exact[node])
-            seen = int(self.visits[node]), None if math.isnan(value) else value
-            return Opinion(squares[0], *estimate, squares, *seen)
+            return Opinion(
+                square=int(self.square[node]),
+                discs=float(self.discs[node]),
+                exact=bool(self.exact[node]),
+                line=self.square[line].tolist(),
+                visits=int(self.visits[node]),
+                value=None if math.isnan(self.value[node]) else float(self.value[node]),
+            )
 
         for root in roots:
             best, *rivals = map(opinion_of, order[starts[root] : starts[root + 1]].tolist())
@@ -4907,10 +4914,15 @@ class PlayingBestFirst(BestFirst):
             of_best = np.maximum.reduceat(np.where(is_best, margins[children], -np.inf), starts)
             margins[parents] = self.sign[parents] * of_best
 
-        parent = np.where(self.parent == np.arange(len(visits)), -1, self.parent)
-        values = np.interp(self.value, rules.squares * SHARES, SMOOTH_VALUES)
-        discs = np.where(np.isnan(margins), self.value, margins)
-        return Summary(parent, self.square, self.value, visits, values, discs, ~is_open[self.root])
+        return Summary(
+            parent=np.where(self.parent == np.arange(len(visits)), -1, self.parent),
+            square=self.square,
+            merit=self.value,
+            visits=visits,
+            value=np.interp(self.value, rules.squares * SHARES, SMOOTH_VALUES),
+            discs=np.where(np.isnan(margins), self.value, margins),
+            exact=~is_open[self.root],
+        )
 
 
 Tree: TypeAlias = PlayingMcts | PlayingBestFirst
@@ -4981,7 +4993,7 @@ class SearchingAgent(NetworkAgent):
         self.side_by_side = 1 if seconds else 128
         self.remark = f" with the solver from {exact_empties}" if exact_empties else ""
         self.name = word + (f" ({seconds:g} s a move)" if seconds else f":{count}") + self.remark
-        self._search = SEARCHES[word]
+        self._tree_class = SEARCHES[word]
         self._kept: Tree | None = None
 
     def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
@@ -4993,7 +5005,9 @@ class SearchingAgent(NetworkAgent):
         rest = [board for board, opinion in zip(boards, solved, strict=True) if not opinion]
 
         nodes_each = (count + 1) * self.trained.size**2 // 4
-        at_once = 1024 if self.seconds else np.clip(self._search.MOST_NODES // nodes_each, 1, 1024)
+        at_once = (
+            1024 if self.seconds else np.clip(self._tree_class.MOST_NODES // nodes_each, 1, 1024)
+        )
         parts = (rest[first : first + at_once] for first in range(0, len(rest), at_once))
         searched = (one for part in parts for one in self._searched(part, count, deadline))
         return [opinion or next(searched) for opinion in solved]
@@ -5009,7 +5023,7 @@ class SearchingAgent(NetworkAgent):
         keeps = self.seconds and len(boards) == 1
         tree = self._kept
         if not (keeps and tree and tree.advance(*boards[0].position)):
-            tree = self._search(self.trained.network, positions_of(boards))
+            tree = self._tree_class(self.trained.network, positions_of(boards))
         self._kept = tree if keeps else None
         tree.grow(count, deadline)
         return self._choices(tree)
@@ -5073,8 +5087,9 @@ class LevelAgent(SearchingAgent):
         highest = np.full(len(noisy) + 1, -np.inf)  # among each node's children
         np.maximum.at(highest, summary.parent, noisy)
         is_drawn = (noisy == highest[summary.parent]) & (summary.parent[summary.parent] < 0)
-        merit = np.where(is_drawn, np.inf, summary.merit)
-        summary = summary._replace(merit=merit, exact=np.zeros_like(summary.exact))
+        summary = summary._replace(
+            merit=np.where(is_drawn, np.inf, summary.merit), exact=np.zeros_like(summary.exact)
+        )
         return summary.opinions(tree.roots, self.REASON)
 
 
@@ -5223,6 +5238,7 @@ class AgentOptions:
     """What the flags say about agents. Each kind takes what it needs."""
 
     networks: Networks
+    role: Role = "player"
     mcts_sims: int | None = None
     move_time: float | None = None
     exact_empties: int = 0
@@ -5237,10 +5253,12 @@ class AgentOptions:
         return self.networks.size()
 
     def on_board(self, size: int) -> AgentOptions:
-        """For a board size that a game has set. A named network must be for that one."""
-        networks = replace(self.networks, asked_size=size)
-        networks.size()
-        return replace(self, networks=networks)
+        """For a board size that a game has set."""
+        return replace(self, networks=replace(self.networks, asked_size=size))
+
+    def for_opponent(self) -> AgentOptions:
+        """With another seed, or two agents of one kind would draw the same moves."""
+        return replace(self, role="opponent", seed=None if self.seed is None else self.seed + 1)
 
 
 # For each kind of agent, what follows its word.
@@ -5269,49 +5287,48 @@ def agent_word(spec: str) -> str:
     return spec
 
 
-def build_agent(spec: str, options: AgentOptions, role: Role = "player") -> Agent:
+def build_agent(spec: str, options: AgentOptions) -> Agent:
     kind, detail = agent_kind(agent_word(spec)), spec.partition(":")[2]
-    networks, seed = options.networks, options.seed
-    if role == "opponent" and seed is not None:
-        seed += 1  # or two agents of one kind would draw the same moves
+    size = options.size  # which refuses a named network of another size, whoever plays
+    network = functools.partial(options.networks.find, options.role)
 
     agent: Agent
     if kind in SEARCHES:
         count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
         checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
         seconds = None if detail else options.move_time
-        agent = SearchingAgent(kind, networks.find(role), count, seconds, options.exact_empties)
+        agent = SearchingAgent(kind, network(), count, seconds, options.exact_empties)
     elif kind == "policy":
-        agent = PolicyAgent(networks.find(role))
+        agent = PolicyAgent(network())
     elif kind == "level":
         level = checked_number("the level", int(detail), LEVEL)
-        agent = LevelAgent(networks.find(role, is_level=True), level, seed)
+        agent = LevelAgent(network(is_level=True), level, options.seed)
     elif kind in BEGINNERS:
-        agent = BeginnerAgent(kind, seed)
+        agent = BeginnerAgent(kind, options.seed)
     elif kind == "gtp":
-        agent = GtpAgent(detail, options.size, options.gtp_timeout)
+        agent = GtpAgent(detail, size, options.gtp_timeout)
         options.at_exit.callback(agent.close)
     else:
-        agent = depth_agent(kind, int(detail or DEFAULT_DEPTH), options, role)
+        agent = depth_agent(kind, int(detail or DEFAULT_DEPTH), options)
     agent.threads = options.threads
     return agent
 
 
-def depth_agent(kind: str, depth: int, options: AgentOptions, role: Role) -> Agent:
+def depth_agent(kind: str, depth: int, options: AgentOptions) -> Agent:
     checked_number(f"the depth of {kind}", depth, DEPTH)
     prune = kind == "alphabeta"
     require_feasible(Board(options.size), depth, prune, 10**7, "give a lower depth")
-    agent = AlphaBetaAgent(depth, prune, build_evaluator(options, role))
+    agent = AlphaBetaAgent(depth, prune, build_evaluator(options))
     if options.evaluator == "network":
-        agent.trained, agent.size = options.networks.find(role), options.size
+        agent.trained, agent.size = options.networks.find(options.role), options.size
     return agent
 
 
-def build_evaluator(options: AgentOptions, role: Role = "player") -> Evaluator:
+def build_evaluator(options: AgentOptions) -> Evaluator:
     if callable(options.evaluator):
         return functools.partial(rated_by_user, options.evaluator)
     if options.evaluator == "network":
-        return functools.partial(rated_by_network, options.networks.find(role).network)
+        return functools.partial(rated_by_network, options.networks.find(options.role).network)
     return EVALUATORS[options.evaluator]
 
 
@@ -5473,10 +5490,6 @@ class Match:
             for number, board in enumerate(openings)
             for color in COLORS
         )
-
-    def play(self, games: int) -> MatchResult:
-        list(self.moves(games))
-        return self.result()
 
     def moves(self, games: int) -> Generator[float, None, None]:
         """Play up to that many games. After each turn, yields how many games that amounted to."""
@@ -5727,8 +5740,9 @@ class Reviewer(NamedTuple):
         limit, ratings = board.rules.squares, []
         for move, child, opinion in zip(moves, children, opinions, strict=True):
             if opinion.discs is None:
-                way_out = "use bestfirst or alphabeta"
-                raise ReversiError(f"{self.agent.name} rates no positions; {way_out}")
+                raise ReversiError(
+                    f"{self.agent.name} rates no positions; use bestfirst or alphabeta"
+                )
             score = round(min(limit, max(-limit, -opinion.discs)))
             line = [move, *expected_line(child, opinion)]
             ratings.append(RatedMove(move, score, opinion.exact, line))
@@ -5803,9 +5817,15 @@ class Review:
             loss = max(0, ranking[0].score - max(played.score, side * lead)) * (at >= end.imposed)
 
             best = ranking[0] if loss else played
-            exact = all(entry.exact for entry in ranking)
             moves[at] = ReviewedMove(
-                at + 1, board.turn, move, best.move, loss, exact, lead, best.line
+                number=at + 1,
+                color=board.turn,
+                move=move,
+                best=best.move,
+                loss=loss,
+                exact=all(entry.exact for entry in ranking),
+                black_lead=lead,
+                line=best.line,
             )
             lead += side * loss
         return dict(reversed(moves.items()))
@@ -6193,7 +6213,7 @@ def train(
     """
     require_type("overwrite", overwrite, bool, "True or False")
     require_type("on_metrics", on_metrics, (Callable, type(None)), "a function")
-    flags["ranks"] = 1 if flags.get("ranks") is None else flags["ranks"]
+    flags["ranks"] = 1 if flags.get("ranks") is None else flags["ranks"]  # unlike the command
     request = checked_request(flags, device, init_checkpoint, overwrite)
     return train_run(request, checkpoint, on_metrics)
 
@@ -6225,7 +6245,7 @@ def checked_request(
 def train_run(
     request: Request, checkpoint: Source | None, on_metrics: Callable[[Metrics], object] | None
 ) -> TrainedNetwork:
-    """Open the run, start its ranks, and hand it to the training loop."""
+    """`begin_run` opens the run. Its ranks then start, and `Trainer` runs the training loop."""
     with training_conditions(), contextlib.ExitStack() as stack:
         ranks = stack.enter_context(contextlib.closing(Ranks()))
         ranks.join_outside()
@@ -6235,10 +6255,10 @@ def train_run(
         with request.build.undone_on_failure(), ranks.told_of_failure():
             run, saver = begin_run(request, checkpoint, stack)
 
-        cores = allowed_cores(request.limits.get("threads"))
+        cores = allowed_cores(request.run_options.get("threads"))
         if ranks.count > 1:
             ranks.share(run, request.device)
-        elif (count := rank_count(run, request.limits.get("ranks"), cores)) > 1:
+        elif (count := rank_count(run, request.run_options.get("ranks"), cores)) > 1:
             stack.enter_context(held_to_cores(cores if count > cores else None))
             ranks.launch(run, count, request.device, request.build)
         announce_run(run, ranks.count)
@@ -6247,7 +6267,7 @@ def train_run(
         spare = cores // ranks.count // 2 if run.progress.budget_minutes else 1
         with torch_threads(min(max(spare, 1), 4)):
             examiner = Examiner(
-                run, request.limits.get("eval_every"), request.limits.get("eval_games")
+                run, request.run_options.get("eval_every"), request.run_options.get("eval_games")
             )
             Trainer(run, ranks, saver, examiner, on_metrics).train()
     return network_of(run)
@@ -6308,22 +6328,22 @@ def begin_run(
 ) -> tuple[Run, Saver | None]:
     """The run with its budget, and what saves it if `checkpoint` names a file."""
     if checkpoint is None or isinstance(checkpoint, TrainedNetwork):
-        run = unsaved_run(request, checkpoint)
-        notice(f"{prepare(run, request.limits)}.")
+        run = run_without_file(request, checkpoint)
+        notice(f"{set_budget(run, request.run_options)}.")
         return run, None
 
     files = RunFiles(checked_path("checkpoint", checkpoint))
     at_exit.callback(files.close)
     run, saved = open_run(files, request)
-    budget = prepare(run, request.limits)
+    budget = set_budget(run, request.run_options)
     saver = Saver(files, run, saved)
     notice(f"{budget}, saving to {files.checkpoint}.")
     return run, saver
 
 
-def unsaved_run(request: Request, start: TrainedNetwork | None) -> Run:
+def run_without_file(request: Request, start: TrainedNetwork | None) -> Run:
     """A run with no file: a new one, or one that trains a copy of `start` on."""
-    if request.limits.get("snapshots"):
+    if request.run_options.get("snapshots"):
         raise ReversiError("snapshots are kept beside a checkpoint file; name one")
     if start is None:
         return new_run(request)
@@ -6333,7 +6353,7 @@ def unsaved_run(request: Request, start: TrainedNetwork | None) -> Run:
     return restored_run(copied(start, request.build), request.device)
 
 
-def prepare(run: Run, limits: Mapping[str, Any]) -> str:
+def set_budget(run: Run, limits: Mapping[str, Any]) -> str:
     """Give the run its budget and its snapshots, and say what it is about to do."""
     if run.settings.trunk == OUTSIDE:  # a fault of training mode must show before any save
         with seeded_torch(0, run.network.device):
@@ -6394,17 +6414,16 @@ def load_agent(
     if not callable(evaluator) and evaluator not in (None, *EVALUATOR_WORDS):
         raise ReversiError(f"the evaluator must be one of {', '.join(EVALUATOR_WORDS)}")
     options: dict[str, Any] = {"evaluator": evaluator or AgentOptions.evaluator}
-    limits = {**AGENT_OPTIONS, "seed": AGENT_SEED}
+    ranges = {**AGENT_OPTIONS, "seed": AGENT_SEED}
     for name, value in ("exact_empties", exact_empties), ("move_time", move_time), ("seed", seed):
         if value is not None or name == "exact_empties":
-            options[name] = checked_number(name, value, limits[name])
+            options[name] = checked_number(name, value, ranges[name])
 
     size = None if board_size is None else checked_rules(board_size).size
     if isinstance(checkpoint, nn.Module):
         given = {"network": OUTSIDE, "board_size": size or BOARD_SIZE.default}
         checkpoint = untrained(given, Builder(checkpoint))
-    networks = Networks(checkpoint, asked_size=size)
-    agent = build_agent(spec, AgentOptions(networks, **options).on_board(networks.size()))
+    agent = build_agent(spec, AgentOptions(Networks(checkpoint, asked_size=size), **options))
     if evaluator is not None and not isinstance(agent, AlphaBetaAgent):
         notice(f"{agent.name} does not use the evaluator, which is for minimax and alphabeta.")
     return agent
@@ -6422,7 +6441,9 @@ def play_match(
     seed = checked_number("seed", seed, MATCH_SEED)
     first, second = (one if isinstance(one, Agent) else UserAgent(one) for one in (agent, opponent))
     size = (first.size or second.size or BOARD_SIZE.default) if board_size is None else board_size
-    return Match(first, second, random_openings(checked_rules(size).size, seed), seed).play(games)
+    match = Match(first, second, random_openings(checked_rules(size).size, seed), seed)
+    list(match.moves(games))
+    return match.result()
 
 
 class GamesStep(NamedTuple):
@@ -7026,12 +7047,20 @@ def pgn_text(board: Board) -> str:
     (black, white), (event, date) = board.players, board.occasion
     date = ".".join(parts) if len(parts := date_parts(board)) == 3 else date or "????.??.??"
     result = "{}-{}".format(*club_score(board)) if has_ended(board) else "*"
-    tags = {"Event": event or "?", "Site": "?", "Date": date, "Round": "?"}
-    tags |= {"White": white or "?", "Black": black or "?", "Result": result}
-    if board.origin() != Board():
-        tags |= {"SetUp": "1", "FEN": board.origin().to_string()}
-    tags["Variant"] = "xot" if board.imposed else ""
-    tags["Termination"] = "resignation" if board.resigned else ""
+    is_set_up = board.origin() != Board()
+    tags = {
+        "Event": event or "?",
+        "Site": "?",
+        "Date": date,
+        "Round": "?",
+        "White": white or "?",
+        "Black": black or "?",
+        "Result": result,
+        "SetUp": "1" if is_set_up else "",
+        "FEN": board.origin().to_string() if is_set_up else "",
+        "Variant": "xot" if board.imposed else "",
+        "Termination": "resignation" if board.resigned else "",
+    }
     escaped = {tag: re.sub(r'(["\\])', r"\\\1", value) for tag, value in tags.items()}
     head = "".join(f'[{tag} "{value}"]\n' for tag, value in escaped.items() if value)
 
@@ -7044,13 +7073,13 @@ def ggf_text(board: Board) -> str:
     """GGF has only a place to stand for the event, and no way to write a bracket in a name."""
     values = *board.players, board.occasion[0], ".".join(date_parts(board))
     plain_values = (value.replace("[", "(").replace("]", ")") for value in values)
-    tags = dict(zip(GGF_HEADING, plain_values, strict=True), TY=str(board.size))
-    if has_ended(board):
-        tags["RE"] = f"{margin_for('black', board):+}{board.resigned and ':r'}"
+    result = f"{margin_for('black', board):+}{board.resigned and ':r'}" if has_ended(board) else ""
+    tags = dict(zip(GGF_HEADING, plain_values, strict=True), TY=str(board.size), RE=result)
     head = "GM[Othello]" + "".join(f"{tag}[{value}]" for tag, value in tags.items() if value)
     start = board.origin().to_string().replace("X", "*")
-    plies = board.colored_plies()
-    moves = "".join(f"{color[0].upper()}[{board.name_of(square)}]" for color, square in plies)
+    moves = "".join(
+        f"{color[0].upper()}[{board.name_of(square)}]" for color, square in board.colored_plies()
+    )
     return f"(;{head}BO[{board.size} {start}]{moves};)\n"
 
 
@@ -7357,8 +7386,7 @@ class GtpEngine:
             raise ReversiError(f"it is {board.turn}'s turn")
         clock, began = self._clocks[color[0]], time.monotonic()
         limit = Limit(seconds=clock.allowance(board))
-        square = self.agent.opinions([board], limit)[0].square if board.moves else PASS
-        move = board.name_of(square)
+        move = board.name_of(self.agent.opinions([board], limit)[0].square if board.moves else PASS)
         clock.spend(time.monotonic() - began)
         self._play(color, move)
         return move
@@ -7455,17 +7483,26 @@ class Table:
 
     def _game_state(self) -> dict[str, Any]:
         black, white = self.board.count()
-        moves = list(map(self.board.name_of, self.board.plies))
-        result = {"black": black, "white": white, "winner": self.winner()}
-        return {"game": self.game, "moves": moves, **result}
+        return {
+            "game": self.game,
+            "moves": list(map(self.board.name_of, self.board.plies)),
+            "black": black,
+            "white": white,
+            "winner": self.winner(),
+        }
 
     def state(self, game: int | None, ply: int | None) -> dict[str, Any]:
         """Given the game and ply that a client knows, waits a while for something newer."""
         if game is not None and ply is not None:
             self.changed.wait_for(lambda: self._is_stale(game, ply), POLL_SECONDS)
-        board = self.board
-        now = {"size": board.size, "ply": len(board.plies), "turn": board.turn.upper()}
-        return {**self._game_state(), **now, "legal": board.legal_moves(), "last": self.last}
+        return {
+            **self._game_state(),
+            "size": self.board.size,
+            "ply": len(self.board.plies),
+            "turn": self.board.turn.upper(),
+            "legal": self.board.legal_moves(),
+            "last": self.last,
+        }
 
 
 # For each path: its method, and its answer from the table and the request's fields.
@@ -7656,10 +7693,12 @@ class TableClient:
         try:
             state = json.loads(reply)
             last = state["last"] or {"game": 0, "moves": []}
-            boards = [
-                Board.from_transcript(" ".join(g["moves"]), state["size"]) for g in (state, last)
-            ]
-            return ServerState(int(state["game"]), boards[0], int(last["game"]), boards[1])
+            return ServerState(
+                game=int(state["game"]),
+                board=Board.from_transcript(" ".join(state["moves"]), state["size"]),
+                last_game=int(last["game"]),
+                last_board=Board.from_transcript(" ".join(last["moves"]), state["size"]),
+            )
         except (ValueError, LookupError, TypeError, RecursionError, ReversiError):
             raise RunError(f"{self.url} is not a game server: it said {quoted(reply)}") from None
 
@@ -7912,8 +7951,7 @@ class WindowGame:
         is_for_levels = (
             isinstance(agent, LevelAgent) or not shipped_checkpoint(options.size).exists()
         )
-        self._level_role: Role = "player" if is_for_levels else "opponent"
-        self._options = options
+        self._options = options if is_for_levels else options.for_opponent()
         self._asks_color = human is None
         self._moved_at = -math.inf
         self._told_of = study.board  # to which the news and the animation belong
@@ -8061,8 +8099,7 @@ class WindowGame:
         study.review = Review(study.game[-1], default_reviewer(self._options.networks))
 
     def _seat(self, level: int) -> None:
-        self.agent = build_agent(f"level:{level}", self._options, self._level_role)
-        self._answer = None
+        self.agent, self._answer = build_agent(f"level:{level}", self._options), None
 
     def _think(self, board: Board) -> None:
         opinion = Opinion(PASS)  # which stands for a resignation, since the agent has a move
@@ -8644,8 +8681,13 @@ def report_match(match: Match, level: Sequence[float], as_json: bool) -> None:
     """`level` is the ladder's estimate and its interval, or empty."""
     agent, opponent = (player.name for player in match.agents)
     result = match.result()
-    content = {**asdict(result), "agent": agent, "opponent": opponent}
-    content |= {"level": level[0] if level else None, "level_ci": level[1:] or None}
+    content = {
+        **asdict(result),
+        "agent": agent,
+        "opponent": opponent,
+        "level": level[0] if level else None,
+        "level_ci": level[1:] or None,
+    }
     lines = [f"{agent} against {opponent} on {board_name(result.boards[0].size)}", str(result)]
     report(as_json, content, [*lines, *([level_text(*level)] if level else [])])
 
@@ -8771,8 +8813,14 @@ def report_solution(
     board = search.board
     line = [board.name_of(square) for square in search.main_line(solution)]
     move = None if board.is_over() else board.name_of(solution.square)
-    found = {"move": move, "score": solution.score, "nodes": search.nodes, "exact": solution.exact}
-    pruned = {"nodes_with_pruning": pruned_nodes} if pruned_nodes else {}
+    content = {
+        "move": move,
+        "score": solution.score,
+        "nodes": search.nodes,
+        "exact": solution.exact,
+        "line": line,
+        **({"nodes_with_pruning": pruned_nodes} if pruned_nodes else {}),
+    }
 
     estimated = f"estimated by {args.evaluator}, depth {search.depth}"
     kind = "discs, exact" if solution.exact else estimated
@@ -8785,7 +8833,7 @@ def report_solution(
         f"Main line  {' '.join(line) or '-'}",
         f"Nodes      {search.nodes:,}{saving if pruned_nodes else ''}\n",
     ]
-    report(args.json, {**found, "line": line, **pruned}, lines)
+    report(args.json, content, lines)
 
 
 # ==================================================================================================
@@ -8828,8 +8876,9 @@ def file_flag(name: str, text: str, default: str | None = None) -> Flag:
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        layout = argparse.RawDescriptionHelpFormatter
-        super().__init__(allow_abbrev=False, formatter_class=layout, **options)
+        super().__init__(
+            allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options
+        )
 
     def error(self, message: str) -> NoReturn:
         raise ReversiError(f"{message}; see '{self.prog} --help'")
@@ -8890,15 +8939,15 @@ def agent_options(args: Arguments) -> AgentOptions:
     return AgentOptions(networks, threads=allowed_cores(args.threads or 1), **given)
 
 
-def announced_agent(spec: str, options: AgentOptions, role: Role = "player") -> Agent:
-    agent = build_agent(spec, options, role)
+def announced_agent(spec: str, options: AgentOptions) -> Agent:
+    agent = build_agent(spec, options)
     announce_network("Network", agent.trained)
     return agent
 
 
 def opposing_agent(args: Arguments, agent: Agent, options: AgentOptions) -> Agent:
     """By --opponent and --opponent-checkpoint. With the latter alone, it is like the agent."""
-    other = build_agent(args.opponent or args.agent or "mcts", options, "opponent")
+    other = build_agent(args.opponent or args.agent or "mcts", options.for_opponent())
     if args.opponent_checkpoint and not other.trained:
         raise ReversiError(f"{other.name} would not use --opponent-checkpoint; try mcts or policy")
     if other.trained is not agent.trained:
@@ -8949,9 +8998,9 @@ Command: TypeAlias = Callable[[Arguments], None]  # its docstring is its help
 COMMANDS: dict[str, tuple[Command, Sequence[Flag]]] = {}
 
 
-def command(name: str, *flags: Flag) -> Callable[[Command], None]:
+def command(name: str, *flags: Flag) -> Callable[[Command], Command]:
     """Registers the function below it as a command."""
-    return lambda run: COMMANDS.update({name: (run, flags)})
+    return lambda run: COMMANDS.setdefault(name, (run, flags))[0]
 
 
 @command(
@@ -9002,7 +9051,7 @@ def play_matches(matches: Sequence[Match], games: int, title: str = "") -> None:
                 list(map(bar.update, moves))
 
 
-def note_what_is_missing(matches: Sequence[Match], games: int) -> None:
+def warn_about_sample(matches: Sequence[Match], games: int) -> None:
     results = [match.result() for match in matches if match.games]
     if (done := sum(result.games for result in results)) < len(matches) * games:
         kind = "match" if len(matches) == 1 else "tournament"
@@ -9044,7 +9093,7 @@ def eval_command(args: Arguments) -> None:
     finally:  # the games so far count, also after Ctrl-C or a failed engine
         if match.games:
             save_and_report(match, level, archive, args)
-        note_what_is_missing([match], args.games)
+        warn_about_sample([match], args.games)
 
 
 def usual_opponent(options: AgentOptions) -> Agent:
@@ -9058,7 +9107,7 @@ def climb_ladder(
 ) -> tuple[float, ...]:
     ladder = Ladder(first.result().mean_margin)
     for level in ladder.levels():
-        opponent = build_agent(f"level:{level}", options, "opponent")
+        opponent = build_agent(f"level:{level}", options.for_opponent())
         match = Match(first.agents[0], opponent, openings(), first.seed)
         play_matches([match], ladder.games_at(level, games), f"Level {level} ")
         ladder.results[level] = match.result()
@@ -9109,12 +9158,12 @@ def rated_agents(
     agents: list[Agent] = []
     for seed, (name, is_network) in enumerate(entrants, args.seed):
         if is_network:
-            networks = replace(options.networks, named=name)
+            networks = replace(options.networks, checkpoint=name)
             agent = build_agent(args.agent, replace(options, networks=networks, seed=seed))
             if not agent.trained:
                 raise ReversiError(f"--agent {agent.name} would not use {name}; try policy or mcts")
         else:
-            agent = build_agent(name, replace(options, seed=seed - 1), "opponent")  # which adds 1
+            agent = build_agent(name, replace(options.for_opponent(), seed=seed))
             if agent.trained not in [one.trained for one in agents]:
                 announce_network("Network", agent.trained)
         agents.append(agent)
@@ -9138,7 +9187,7 @@ def rate_command(args: Arguments) -> None:
         raise ReversiError("rate needs two players or more")
     options = agent_options(args)
     files = (name for name, is_network in entrants if is_network and not means_shipped(name))
-    size = replace(options.networks, named=next(files, args.checkpoint)).size()
+    size = replace(options.networks, checkpoint=next(files, args.checkpoint)).size()
     openings, options = match_openings(args, options.on_board(size))
     figure = new_figure(output_path(args.plot)) if args.plot else None
 
@@ -9157,7 +9206,7 @@ def rate_command(args: Arguments) -> None:
             if figure:
                 draw_ratings(figure, ratings, [agent.trained for agent in agents])
                 save_figure(figure, Path(args.plot))
-        note_what_is_missing(list(matches.values()), args.games)
+        warn_about_sample(list(matches.values()), args.games)
 
 
 GAME_FLAGS = (
@@ -9270,7 +9319,7 @@ def analyze_command(args: Arguments) -> None:
     all_solvable = all(game.origin().empties() <= args.exact_empties for game in games)
     needs_no_agent = all_solvable and args.agent in SEARCHES and not options.networks.has_any()
     spec = "alphabeta:1" if needs_no_agent else args.agent
-    agent = announced_agent(spec, replace(options, exact_empties=0), "judge")
+    agent = announced_agent(spec, replace(options, role="judge", exact_empties=0))
     is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
     reviewer = Reviewer(agent, args.exact_empties, TUNED_EFFORTS if is_default else PLAIN_EFFORTS)
 
@@ -9444,7 +9493,7 @@ def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
         saver = Saver(files, run, saved)
         has_played_on = saved and saved.rounds and saved.episodes > saved.evaluated_at
         if has_played_on and files.previous.exists():
-            saver.replaced = None  # or each start would push out the network that it began with
+            saver.found = None  # or each start would push out the network that it began with
         learner, age = GameLearner(run, saver, args.color), run.progress.episodes
         try:
             notice(f"Learning in {path}, which has seen {counted(run.progress.episodes, 'game')}.")
