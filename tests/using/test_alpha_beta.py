@@ -1,6 +1,7 @@
 """Alpha-beta search, its evaluators and the endgame solver."""
 
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from support import (
     ROOT,
     WHITE_PASSES_4X4,
     WIPE_OUT,
+    lead_of,
     outside_data,
     playable,
     random_game,
@@ -18,20 +20,26 @@ from support import (
 import reversi_rl as rl
 from reversi_rl import Board, ReversiError, Search, load_agent
 
+WIN = 10**6  # more than any guess
 MODES = [{"prune": False}, {"shortcuts": False}, {}]
 
 
 def minimax(board, depth, rate):
     """Written on the public Board alone. A pass costs no depth, and a result outranks a guess."""
     if board.is_over():
-        margin = rl.margin_for(board.turn, board)
-        return margin + math.copysign(rl.WIN, margin) if margin else 0
+        margin = lead_of(board.turn, board)
+        return margin + math.copysign(WIN, margin) if margin else 0
     moves = board.legal_moves()
     if moves == ["pass"]:
         return -minimax(board.after("pass"), depth, rate)
     if depth == 0:
         return rate(board.rules, *board.position, board.black_to_move)
     return max(-minimax(board.after(move), depth - 1, rate) for move in moves)
+
+
+def in_discs(value):
+    """What `minimax` gives, without its bonus for a result."""
+    return value - math.copysign(WIN, value) if abs(value) > WIN else value
 
 
 @pytest.mark.parametrize("evaluator", rl.EVALUATORS)
@@ -42,13 +50,13 @@ def test_pruning_and_the_table_never_change_a_value(size, depth, empties, evalua
     rate = rl.EVALUATORS[evaluator]
     for seed in range(6):
         board = random_game(size, seed, empties)
-        expected = rl.without_win(minimax(board, depth, rate))
+        expected = in_discs(minimax(board, depth, rate))
         for mode in MODES:
             square, score, _ = Search(board, depth, rate, **mode).run()
             assert score == expected
             if square != rl.PASS:
                 child = board.after(board.name_of(square))
-                assert rl.without_win(-minimax(child, depth - 1, rate)) == expected
+                assert in_discs(-minimax(child, depth - 1, rate)) == expected
 
 
 @pytest.mark.parametrize("size", [4, 5, 6, 8, 10])
@@ -87,7 +95,7 @@ def test_the_main_line_ends_on_the_score_even_with_a_full_table(monkeypatch):
             passes += square == rl.PASS
             board.play(square)
         assert board.is_over()
-        assert rl.margin_for(mover, board) == solution.score
+        assert lead_of(mover, board) == solution.score
     assert passes
 
 
@@ -120,7 +128,7 @@ def test_a_win_outranks_the_wildest_guess():
 def test_the_usual_evaluator_likes_a_corner_and_not_the_square_beside_an_empty_one():
     rules, (own, opp) = Board().rules, Board().position
     gains = [
-        rl.mobility_and_corners(rules, own | 1 << Board().square_of(square), opp)
+        rl.EVALUATORS["mobility"](rules, own | 1 << Board().square_of(square), opp)
         for square in ("a1", "b2")
     ]
     assert gains == [9 - 0.5 * 3, -3 - 0.5 * 8]  # less a half for each empty square it opens
@@ -156,7 +164,8 @@ def test_one_ply_on_the_network_is_the_best_of_its_afterstates(tiny):
     values = {move: -network.value(board.after(move)) for move in board.legal_moves()}
     (opinion,) = load_agent("alphabeta:1", tiny, evaluator="network").opinions([board])
     assert board.name_of(opinion.square) == max(values, key=values.get)
-    assert opinion.discs == pytest.approx(rl.value_in_discs(max(values.values()), 16), abs=0.01)
+    (reply,) = load_agent("policy", network).opinions([board.after(max(values, key=values.get))])
+    assert opinion.discs == pytest.approx(-reply.discs, abs=0.01)
 
 
 def test_the_tree_marks_the_path_and_what_was_pruned(cli):
@@ -188,9 +197,12 @@ def test_solve_takes_a_board_string_and_a_file(cli):
 
 @pytest.mark.slow
 def test_the_first_ffo_problems():
-    for board, _, scores in rl.read_solved_positions(outside_data("positions/ffo-1-19.obf"))[:7]:
+    for line in outside_data("positions/ffo-1-19.obf").read_text().splitlines()[:7]:
+        position, _, listed = line.lower().partition(";")
+        scores = {move: int(score) for move, score in re.findall(r"(\w\d):([-+]?\d+)", listed)}
+        board = Board.from_string(position)
         square, score, _ = Search(board).run()
-        assert score == scores[square] == max(scores.values())
+        assert score == scores[board.name_of(square)] == max(scores.values())
 
 
 def test_the_estimate_of_a_solve_is_within_a_factor_of_ten():

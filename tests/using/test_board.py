@@ -34,9 +34,9 @@ def test_empty_squares_count_for_the_winner():
     assert board.legal_moves() == []
 
 
-def test_a_draw_has_no_winner():
-    board = Board.from_transcript(DRAW_4X4, 4)
-    assert (board.margin(), rl.result_text(board)) == (0, "Draw, 8-8")
+def test_a_draw_has_no_winner(cli):
+    assert Board.from_transcript(DRAW_4X4, 4).margin() == 0
+    assert "Draw, 8-8" in cli(f"play --start {DRAW_4X4} --board-size 4")
 
 
 @pytest.mark.parametrize("move", ["a1", "d4", "pass", "i9", "", "f5d6", None, 37])

@@ -1,28 +1,54 @@
 """What counts towards a budget, when it ends, and the schedule that it sets."""
 
+from pathlib import Path
+
 import pytest
-from support import TRAIN, TRAIN_FEW, before_calls, episodes_of, metrics_of
+from shortcuts import aged
+from support import TINY_FLAGS, TRAIN, TRAIN_FEW, before_calls, episodes_of, metrics_of, random_game
 
 import reversi_rl as rl
 
 
-def test_a_further_budget_takes_the_end_of_one_long_schedule():
-    def rates(earlier, budget):
-        limits = {"budget_episodes": budget, "first_episode": earlier}
-        return [rl.Progress(at, **limits).rate_factor() for at in (earlier, earlier + budget)]
+def share_of_peak(line):
+    return line["learning_rate"] / line["settings"]["learning_rate"]
 
-    assert rates(0, 1000) == [1, 0.01]
-    assert rates(1000, 1000) == [pytest.approx(0.635), 0.01]
-    assert rates(1000, 20)[0] < 0.04
-    by_time = rl.Progress(seconds=300, first_second=300, budget_minutes=0.2)
-    assert by_time.rate_factor() < 0.06
+
+def first_line(**flags):
+    """Of the metrics of a run, which goes no further."""
+    lines = []
+
+    def stop(line):
+        lines.append(line)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rl.train(**TINY_FLAGS, **flags, on_metrics=stop)
+    return lines[0]
+
+
+@pytest.mark.parametrize(("earlier", "first_share"), [(0, 1), (20, 0.635), (1000, 0.0345)])
+def test_a_further_budget_takes_the_end_of_one_long_schedule(tiny, earlier, first_share):
+    network, lines = aged(Path("run.pt"), tiny, earlier), []
+    rl.train(**TINY_FLAGS, checkpoint=network, episodes=20, on_metrics=lines.append)
+    assert share_of_peak(lines[0]) == pytest.approx(first_share, abs=1e-4)
+    assert share_of_peak(lines[-1]) == pytest.approx(0.01)
+
+
+def test_a_further_budget_of_time_does_so_too(tiny):
+    network = aged(Path("run.pt"), tiny, episodes=0, seconds=300.0)
+    assert share_of_peak(first_line(checkpoint=network, minutes=0.2)) < 0.06
 
 
 def test_a_bots_waiting_is_not_training_time(cli, monkeypatch, learning_bot, made_up_time):
     def taking(seconds):
         return lambda *_: setattr(made_up_time, "now", made_up_time.now + seconds)
 
-    before_calls(monkeypatch, rl.GameLearner, "learn", taking(3600))
+    def slow_games(*_):
+        while True:
+            made_up_time.now += 3600
+            yield random_game(4, 0)
+
+    monkeypatch.setattr(rl, "bot_games", slow_games)
     before_calls(monkeypatch, rl.Learner, "update", taking(1))
     cli(f"{learning_bot} --checkpoint run.pt --games 3")
     assert rl.load_checkpoint("run.pt").seconds == 3
@@ -46,7 +72,11 @@ def test_the_first_limit_ends_the_run(cli):
     cli(f"{TRAIN} --minutes 0.002 --episodes 1000000000")
     cli(f"{TRAIN} --minutes 1000 --episodes 20")
     assert rl.load_checkpoint("run.pt").training["progress"]["finished"]
-    assert rl.begin_budget(rl.Progress(), None, None).endswith(": 5 min")
+
+
+def test_the_usual_budget_is_five_minutes(capsys):
+    assert first_line()["settings"]["budget"] == [5, None]
+    assert ": 5 min." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("algo", rl.LEARNERS)

@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pytest
 import torch
-from support import TINY_FLAGS, playable, untrained
+from support import TINY_FLAGS, before_calls, playable, untrained
 
 import reversi_rl as rl
 from reversi_rl import Board, load_agent, load_network, train
@@ -62,7 +62,6 @@ def torch_state():
 
 def forget():
     """What is cached must be built under the caller's settings too."""
-    rl.loaded.cache_clear()
     rl.pattern_index.cache_clear()
 
 
@@ -89,6 +88,7 @@ def answers_of(network):
     return policy.dtype, policy.tolist(), values.tolist(), searches
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("state", STATES)
 def test_the_shipped_network_loads_and_gives_the_same_answers(state):
     usual, inside, after = outcomes(state, lambda: answers_of(rl.load_network("shipped", 6)))
@@ -117,13 +117,12 @@ def test_a_run_starts_and_goes_on_to_the_same_weights(state, tmp_path):
 
 def test_table_rows_are_never_computed_by_rounded_products(monkeypatch):
     """Only some processors round them, so the answers alone would not show it."""
-    seen, value_rows = set(), rl.PatternIndex.value_rows
+    seen = set()
 
-    def noted(index, digits):
+    def note(*_, **__):
         seen.add(torch.backends.mkldnn.matmul.fp32_precision)
-        return value_rows(index, digits)
 
-    monkeypatch.setattr(rl.PatternIndex, "value_rows", noted)
+    before_calls(monkeypatch, torch, "addmm", note)  # the product that gives the rows' numbers
     with rounded_products():
         answers_of(rl.train(**TINY_FLAGS, episodes=2))
     assert seen == {"ieee"}
@@ -140,17 +139,16 @@ def test_a_refused_call_leaves_the_callers_settings(state, tiny):
 
 def test_no_call_changes_the_callers_settings(monkeypatch):
     def settings():
-        handlers = [signal.getsignal(kind) for kind in rl.stop_signals()]
+        handlers = [signal.getsignal(kind) for kind in signal.valid_signals()]
         denormals = (torch.tensor(1e-38) / 100).item()
         return torch.get_num_threads(), denormals, handlers, torch.get_rng_state().tolist()
 
-    threads_seen, heads = set(), rl.PatternNetwork.heads
-    monkeypatch.setattr(
-        rl.PatternNetwork,
-        "heads",
-        lambda *a: threads_seen.add(torch.get_num_threads()) or heads(*a),
-    )
-    with rl.torch_threads(3), torch.no_grad():
+    def note_threads(*_):
+        threads_seen.add(torch.get_num_threads())
+
+    threads_seen = set()
+    before_calls(monkeypatch, rl.TRUNKS["pattern"], "heads", note_threads)
+    with setting(torch.get_num_threads, torch.set_num_threads, 3), torch.no_grad():
         before = settings()
         network = train(**TINY_FLAGS, episodes=20, checkpoint="run.pt")
         load_network("run.pt").policy(Board(4))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from shortcuts import edited, saved
 from support import TINY, same_weights
 
 import reversi_rl as rl
@@ -18,17 +19,6 @@ from checkpoints.pack import packed
 class RunsCode:
     def __reduce__(self):
         return os.mkdir, ("code_ran",)
-
-
-def saved(content):
-    torch.save(content, buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def edited(data, edit):
-    content = torch.load(io.BytesIO(data), weights_only=True)
-    edit(content)
-    return saved(content)
 
 
 def flipped(data, position):
@@ -53,7 +43,7 @@ DAMAGE = {
     "overflowing": lambda data: edited(
         data, lambda c: [w.mul_(1e20) for w in c["weights"].values()]
     ),
-    "newer": lambda data: edited(data, lambda c: c.update(format=rl.CHECKPOINT_FORMAT + 1)),
+    "newer": lambda data: edited(data, lambda c: c.update(format=c["format"] + 1)),
     "absurd width": lambda data: edited(data, lambda c: c["settings"].update(width=10**9)),
     "absurd entry": claiming_gigabytes,
     "missing weights": lambda data: edited(data, lambda c: c["weights"].popitem()),
@@ -89,7 +79,20 @@ def test_what_is_saved_opens_however_large_its_replay_buffer(cli, monkeypatch, a
     """The limit is on what a file claims beyond its size, here scaled down from a gigabyte."""
     monkeypatch.setattr(rl, "MOST_INFLATION", 1000)
     cli(f"train {TINY} --algo {algo} --replay-size 2000000 --episodes 20 --checkpoint run.pt")
-    assert rl.bytes_in(rl.load_checkpoint("run.pt").training["replay"]) > 1000
+    columns = rl.load_checkpoint("run.pt").training["replay"].values()
+    assert sum(tensor.nbytes for column in columns for tensor in column.values()) > 1000
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "muon", "tables"])
+def test_a_checkpoint_whose_optimiser_lacks_a_name_is_called_damaged(cli, optimiser):
+    def drop_a_name(content):
+        state = content["training"][optimiser]
+        del state[next(iter(state))]
+
+    cli(f"train {TINY} --width 12 --episodes 1 --checkpoint run.pt")  # wide enough for Muon
+    Path("run.pt").write_bytes(data := edited(Path("run.pt").read_bytes(), drop_a_name))
+    assert "damaged" in cli.error("train --episodes 1 --checkpoint run.pt")
+    assert Path("run.pt").read_bytes() == data
 
 
 def test_a_newer_format_says_so(cli, tiny):
@@ -114,8 +117,8 @@ def test_a_sound_file_is_not_called_damaged_when_memory_runs_out(cli, tiny, monk
         raise failure
 
     Path("run.pt").write_bytes(tiny.read_bytes())
-    monkeypatch.setattr(torch.optim.Adam, "load_state_dict", fail)
-    error = cli.error("train --checkpoint run.pt", status=1)
+    monkeypatch.setattr(rl.Learner, "load_state_dict", fail)
+    error = cli.error("train --episodes 1 --checkpoint run.pt", status=1)
     assert "out of memory" in error
     assert "overwrite" not in error
 

@@ -9,7 +9,7 @@ from support import Clueless, random_game
 import reversi_rl as rl
 from reversi_rl import Board, load_agent
 
-searches = pytest.mark.parametrize("search", rl.SEARCHES.values(), ids=list(rl.SEARCHES))
+searches = pytest.mark.parametrize("word", rl.SEARCHES)
 
 
 class Costly(Clueless):
@@ -32,6 +32,10 @@ def network(monkeypatch):
     return network
 
 
+def on_a_clock(word, network, seconds):
+    return load_agent(word, network.trained(), move_time=seconds)
+
+
 def seconds_of(network, action, *arguments):
     began = network.now
     action(*arguments)
@@ -39,8 +43,8 @@ def seconds_of(network, action, *arguments):
 
 
 @searches
-def test_a_move_takes_about_its_time_also_after_a_long_stop(network, search):
-    agent, board, network.stall = search(network.trained(), 1, seconds=0.1), Board(6), 5
+def test_a_move_takes_about_its_time_also_after_a_long_stop(network, word):
+    agent, board, network.stall = on_a_clock(word, network, 0.1), Board(6), 5
     seconds = [seconds_of(network, lambda: board.push(agent.choose(board))) for _ in range(6)]
     assert seconds[0] > 5
     assert all(0.05 < each < 0.13 for each in seconds[1:])
@@ -48,19 +52,20 @@ def test_a_move_takes_about_its_time_also_after_a_long_stop(network, search):
 
 @searches
 @pytest.mark.parametrize("seconds", [0.1, None])
-def test_only_on_a_clock_does_a_move_go_on_from_the_last_tree(network, search, seconds):
+def test_only_on_a_clock_does_a_move_go_on_from_the_last_tree(network, word, seconds):
     def visits(agent, board):
         return sum(row.visits for row in agent.search(board))
 
-    agent, fresh = (search(network.trained(), 50, seconds) for _ in range(2))
+    spec = word if seconds else f"{word}:50"
+    agent, fresh = (load_agent(spec, network.trained(), move_time=seconds) for _ in range(2))
     board = Board(6).after(agent.choose(Board(6)))
     assert (visits(agent, board) > visits(fresh, board)) == bool(seconds)
 
 
 @searches
-def test_a_new_game_starts_with_no_tree(network, search):
+def test_a_new_game_starts_with_no_tree(network, word):
     def visits_at_the_start(*lines):
-        engine = rl.GtpEngine(lambda size: search(network.trained(), 1, seconds=0.1), 6)
+        engine = rl.GtpEngine(lambda size: on_a_clock(word, network, 0.1), 6)
         assert all(engine.reply(line).startswith("=") for line in lines)
         return [row.visits for row in engine.agent.search(Board(6))]
 
@@ -96,16 +101,16 @@ def blacks_moves(network, engine):
 
 
 @searches
-def test_time_left_outranks_move_time_for_its_colour_alone(network, search):
-    engine = engine_with(search(network.trained(), 1, seconds=0.4), "time_left b 0.2 0")
+def test_time_left_outranks_move_time_for_its_colour_alone(network, word):
+    engine = engine_with(on_a_clock(word, network, 0.4), "time_left b 0.2 0")
     assert seconds_of(network, engine.reply, "genmove b") < 0.05
     assert seconds_of(network, engine.reply, "genmove w") == pytest.approx(0.4, abs=0.1)
 
 
 @searches
 @pytest.mark.slow
-def test_a_whole_game_fits_the_main_time_and_the_next_has_it_again(network, search):
-    engine = engine_with(search(network.trained(), 1, seconds=2), "time_settings 2 0 0")
+def test_a_whole_game_fits_the_main_time_and_the_next_has_it_again(network, word):
+    engine = engine_with(on_a_clock(word, network, 2), "time_settings 2 0 0")
     seconds = list(blacks_moves(network, engine))
     assert 0.6 < sum(seconds) < 2
     engine.reply("clear_board")
@@ -114,14 +119,15 @@ def test_a_whole_game_fits_the_main_time_and_the_next_has_it_again(network, sear
 
 @searches
 @pytest.mark.parametrize("lines", [["time_settings 0 0.6 3"], ["time_left b 0.6 3"]])
-def test_the_moves_of_a_period_share_it(network, search, lines):
-    moves = blacks_moves(network, engine_with(search(network.trained(), 10**5), *lines))
+def test_the_moves_of_a_period_share_it(network, word, lines):
+    agent = load_agent(f"{word}:100000", network.trained())
+    moves = blacks_moves(network, engine_with(agent, *lines))
     assert 0.2 < next(moves) + next(moves) + next(moves) < 0.6
 
 
 @pytest.mark.parametrize("settings", ["0 1 0", "3600 0 0"], ids=["no limit", "ample"])
 def test_a_clock_never_lengthens_a_move_and_only_a_short_one_cuts_it(network, settings):
-    engine = engine_with(rl.BestFirstAgent(network.trained(), 1, 0.2), f"time_settings {settings}")
+    engine = engine_with(on_a_clock("bestfirst", network, 0.2), f"time_settings {settings}")
     assert seconds_of(network, engine.reply, "genmove b") == pytest.approx(0.2, abs=0.05)
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pretend_device
 import pytest
 import torch
-from support import network_with, play_round, playable, reopened, train_until, untrained
+from support import play_round, playable, reopened, train_until, untrained
 
 import reversi_rl as rl
 
@@ -22,7 +22,7 @@ def prepare():
     pretend_device.install()
     rl.DEVICES = (*rl.DEVICES, pretend_device.NAME)
 
-    # Half of this process's time would go to its exit, and to the compiler that Adam imports.
+    # Half of this process's time would go to its exit, and to importing torch's compiler.
     atexit.register(os._exit, 0)
     torch._dynamo = sys.modules["torch._dynamo"] = types.SimpleNamespace(
         disable=lambda function, *args, **kwargs: function, graph_break=lambda: None
@@ -51,6 +51,7 @@ def make_mistake(device, mistake):
             return torch.ones(2, dtype=torch.float64).to(device).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mistake", ["two devices", "array", "float64"])
 def test_the_pretend_device_is_strict(on, mistake):
     with pytest.raises((TypeError, RuntimeError), match=mistake):
@@ -65,13 +66,14 @@ def loss_on_endings(run):
 
 
 def losses_around_a_stop(device, settings):
-    run = rl.restored_run(rl.new_run_network(settings, None), device)
+    run = rl.restored_run(rl.untrained(settings), device)
     first = loss_on_endings(run)
     run = reopened(run, device)
     require_on(device, run.network)
     return [first, loss_on_endings(run), loss_on_endings(run)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
 @pytest.mark.parametrize("algo", rl.LEARNERS)
 def test_a_rule_plays_learns_and_resumes_as_on_the_cpu(on, algo, trunk):
@@ -83,12 +85,14 @@ def test_a_rule_plays_learns_and_resumes_as_on_the_cpu(on, algo, trunk):
 
 
 def opinions_of(device, spec, path):
-    options = rl.AgentOptions(path, 4, device, evaluator="network", seed=0)
-    require_on(device, options.network().network)
-    opinions = rl.build_agent(spec, options).opinions(playable(4, 8, 2))
+    network = rl.Networks(path, device=device).find()
+    agent = rl.load_agent(spec, network, evaluator="network", seed=0)
+    require_on(device, agent.trained.network)
+    opinions = agent.opinions(playable(4, 8, 2))
     return [number for opinion in opinions for number in (opinion.square, opinion.discs)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
 @pytest.mark.parametrize("spec", ["policy", "mcts:4", "bestfirst:2", "level:1", "alphabeta:1"])
 def test_an_agent_plays_as_on_the_cpu(on, tmp_path, spec, trunk):
@@ -114,11 +118,11 @@ def test_a_whole_run_ends_as_on_the_cpu(on, tmp_path):
     assert found == pytest.approx(values_after_two_budgets("cpu", tmp_path), abs=1e-3)
 
 
-def test_each_rank_takes_its_own_gpu(monkeypatch):
+def test_each_rank_takes_its_own_gpu(monkeypatch, tiny):
     monkeypatch.setenv("LOCAL_RANK", "3")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
     monkeypatch.setattr(rl.Network, "to", lambda network, device: network)
-    assert str(rl.placed(network_with(), "cuda").device) == "cuda:3"
+    assert str(rl.Networks(tiny, device="cuda").find().network.device) == "cuda:3"
 
 
 @pytest.mark.parametrize("device", ["cuda", "mps"])

@@ -25,12 +25,12 @@ def test_every_rule_diverges_with_one_line(cli, algo):
 
 def test_a_loss_that_is_not_finite_keeps_the_good_weights(cli, tiny, monkeypatch):
     Path("run.pt").write_bytes(tiny.read_bytes())
-    losses, calls = rl.LookaheadLearner.losses, itertools.count()
+    losses, calls = rl.LEARNERS["lookahead"].losses, itertools.count()
 
     def spoiled(*args):
         factor = math.nan if next(calls) > 5 else 1
         return {name: loss * factor for name, loss in losses(*args).items()}
 
-    monkeypatch.setattr(rl.LookaheadLearner, "losses", spoiled)
+    monkeypatch.setattr(rl.LEARNERS["lookahead"], "losses", spoiled)
     assert "diverged" in cli.error(f"{TRAIN} --episodes 500", status=1)
     assert same_weights("run.pt", tiny)

@@ -1,6 +1,5 @@
 """Ctrl-C, other signals and kills end a command quietly and lose no work."""
 
-import contextlib
 import io
 import itertools
 import json
@@ -14,6 +13,7 @@ from pathlib import Path
 import pytest
 from faults import kill_repeatedly
 from own_modules import Mine, same, train
+from shortcuts import aged, before_turns, shipped_file
 from support import (
     EVAL_6X6,
     HELPERS,
@@ -44,6 +44,20 @@ SOLVE = "solve a2a3a4c1 --board-size 4"
 
 def sending(kind):
     return lambda *_, **__: signal.raise_signal(kind)
+
+
+def press_ctrl_c(*_):
+    raise KeyboardInterrupt
+
+
+def before_turns_once_trained(monkeypatch, action):
+    """In the matches of a run, but for that of the untrained network."""
+
+    def if_trained(agent, boards):
+        if agent.trained.episodes:
+            action(agent, boards)
+
+    before_turns(monkeypatch, "policy", if_trained)
 
 
 @pytest.mark.slow
@@ -82,16 +96,19 @@ def test_ctrl_c_is_heeded_after_one_move_of_self_play(cli, monkeypatch, algo):
     assert (len(moves), len(updates)) == (2, 0)
 
 
-@pytest.mark.parametrize("match", [1, 2], ids=["first", "last"])
+@pytest.mark.parametrize("match", ["first", "last"])
 def test_ctrl_c_is_heeded_after_one_turn_of_a_match_which_is_played_later(cli, monkeypatch, match):
     train, turns = f"train {TINY} --episodes 20 --eval-every 1000 --checkpoint run.pt", []
 
-    def interrupt(*_):
-        before_calls(patch, rl.PolicyAgent, "opinions", lambda *args: turns.append(args))
+    def interrupt(agent, boards):
+        turns.append(boards)
         signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch:
-        before_calls(patch, rl.Examiner, "examine", interrupt, only=match)
+        if match == "first":
+            before_turns(patch, "policy", interrupt)
+        else:
+            before_turns_once_trained(patch, interrupt)
         cli(train, status=130)
     assert len(turns) == 1
     cli(train)
@@ -152,10 +169,21 @@ def test_a_signal_that_lands_in_a_finaliser_stops_a_waiting_bot(
 def test_the_reminder_of_a_ctrl_c_does_not_cut_off_what_is_being_saved(
     cli, monkeypatch, learning_bot
 ):
-    before_calls(monkeypatch, rl, "margin_for", sending(signal.SIGINT), only=3)
-    before_calls(monkeypatch, rl.RunFiles, "save", sending(signal.SIGALRM), only=2)
-    before_calls(monkeypatch, rl.RunFiles, "close", sending(signal.SIGALRM))
+    reminded = set()
+
+    def remind_before(owner, step):
+        before_calls(monkeypatch, owner, step, sending(signal.SIGALRM))
+        before_calls(monkeypatch, owner, step, lambda *_, **__: reminded.add(step))
+
+    def one_game(*_):
+        yield random_game(4, 0)
+        remind_before(os, "fsync")  # in the save
+        remind_before(Path, "unlink")  # in clearing up
+        signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(rl, "bot_games", one_game)
     cli.main(f"{learning_bot} --checkpoint bot.pt", status=130)
+    assert reminded == {"fsync", "unlink"}
     assert episodes_of("bot.pt") > 0
     assert os.listdir() == ["bot.pt"]  # its empty metrics were cleared away too
 
@@ -172,13 +200,16 @@ def test_a_reader_that_has_stalled_gets_no_traceback_after_ctrl_c(cli, monkeypat
     """As with `| less`: the last flush waits, and the reminder of the Ctrl-C lands there."""
 
     class Stalled(io.StringIO):
-        def flush(self):
-            time.sleep(20)
+        is_interrupted = False
 
-    monkeypatch.setattr(rl, "report_solution", sending(signal.SIGINT))
-    monkeypatch.setattr(
-        rl, "progress_bar", lambda *_, **__: contextlib.nullcontext(rl.tqdm(disable=True))
-    )
+        def write(self, text):
+            self.is_interrupted = True
+            signal.raise_signal(signal.SIGINT)
+
+        def flush(self):
+            if self.is_interrupted:
+                time.sleep(20)
+
     with monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", Stalled())
         cli.main(SOLVE, status=130)
@@ -205,7 +236,7 @@ def test_an_interrupted_further_budget_plays_near_the_old_network_and_resumes_ex
 
 
 def test_an_interrupted_warm_start_plays_near_its_source(tiny):
-    source = rl.replace(rl.load_checkpoint(tiny), episodes=10_000)
+    source = load_network(aged(Path("source.pt"), tiny, episodes=10_000))
     train_until(40, checkpoint="run.pt", init_checkpoint=source, episodes=10_000)
     saved, before = rl.load_checkpoint("run.pt"), source.network.state_dict()
     moved = distance(saved.training["weights"], before)
@@ -218,21 +249,21 @@ def test_the_levels_are_the_shipped_ones_and_ctrl_c_among_them_keeps_the_match(c
         raise KeyboardInterrupt
 
     met = []
-    monkeypatch.setattr(rl.LevelAgent, "consider", interrupt)
+    before_turns(monkeypatch, "level", interrupt)
     mine = untrained(Path("mine.pt"), board_size=6, width=8)
     result = json.loads(cli(f"{EVAL_6X6} policy --checkpoint {mine} --json", status=130))
     assert (result["games"], result["opponent"], result["level"]) == (6, "alphabeta:3", None)
-    assert met == [rl.shipped_checkpoint(6)]
+    assert met == [shipped_file(6)]
 
 
 def test_ctrl_c_keeps_the_finished_games_of_a_wave(cli, monkeypatch):
-    def cut_off(match, wave):
-        for game in wave[:3]:
-            while not game.board.is_over():
-                game.board.push(game.board.legal_moves()[0])
+    def cut_off(agent, boards):
+        for board in boards[:3]:
+            while not board.is_over():
+                board.push(board.legal_moves()[0])
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(rl.Match, "_take_turns", cut_off)
+    before_turns(monkeypatch, "alphabeta", cut_off)
     assert "Games        3 " in cli(f"{QUICK_EVAL} --games 30 --save-games cut.pgn", status=130)
     assert [game.is_over() for game in read_games("cut.pgn")] == [True] * 3
 
@@ -254,14 +285,7 @@ def test_a_stopped_run_with_dropout_ends_as_one_never_stopped():
 
 
 def test_ctrl_c_reports_what_was_played(cli, monkeypatch):
-    play, calls = rl.Match.moves, itertools.count()
-
-    def once(*args):
-        if next(calls):
-            raise KeyboardInterrupt
-        return play(*args)
-
-    monkeypatch.setattr(rl.Match, "moves", once)
+    before_turns(monkeypatch, "alphabeta", press_ctrl_c)  # which first plays in the second match
     out = cli("rate random greedy alphabeta:1 --board-size 4 --games 4 --json", status=130)
     assert [player["games"] for player in json.loads(out)["players"]] == [4, 4, 0]
     assert "after 4 of 12 games" in cli.err
@@ -383,22 +407,20 @@ def test_a_run_killed_before_its_second_save_goes_on_and_leaves_no_extra_file(cl
     assert [line["episodes"] for line in metrics_of("run.pt")] == [0, episodes_of("run.pt")]
 
 
-@pytest.mark.parametrize("step", ["Examiner.examine", "RunFiles.save"])
-def test_a_run_cut_off_at_its_very_end_gets_no_second_budget(cli, monkeypatch, step):
-    """During the closing match, and between its line of metrics and the last save."""
+@pytest.mark.parametrize("moment", ["in the closing match", "before the last save"])
+def test_a_run_cut_off_at_its_very_end_gets_no_second_budget(cli, monkeypatch, moment):
     line = f"train {TINY} --episodes 50 --eval-every 1000 --checkpoint"
     cli(f"{line} whole.pt")
-    kind, name = step.split(".")
-    method, calls = getattr(getattr(rl, kind), name), itertools.count()
 
-    def cut_off(self, *args):
-        is_last = next(calls) if kind == "Examiner" else args[0].progress.finished
-        if is_last:
+    def cut_off_if_finished(trained):
+        if trained.training["progress"]["finished"]:
             raise KeyboardInterrupt
-        return method(self, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(getattr(rl, kind), name, cut_off)
+        if moment == "in the closing match":
+            before_turns_once_trained(patch, press_ctrl_c)
+        else:
+            before_calls(patch, rl, "checkpoint_bytes", cut_off_if_finished)
         cli(f"{line} run.pt", status=130)
     cli(f"{line} run.pt")
     assert same_weights("run.pt", "whole.pt")

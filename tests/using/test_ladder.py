@@ -44,10 +44,15 @@ def test_noisier_matches_give_a_wider_interval():
         (20, "Plays above level 10,"),
     ],
 )
-def test_past_either_end_it_says_so(strength, text):
+def test_past_either_end_it_says_so(cli, monkeypatch, strength, text):
     ladder = climbed(strength, 0)
-    assert set(ladder.results) <= set(rl.LEVELS)
-    assert re.match(text, rl.level_text(*ladder.estimate()))
+    assert set(ladder.results) <= set(range(1, 11))
+
+    estimate = ladder.estimate()
+    monkeypatch.setattr(rl.Ladder, "levels", lambda _: [])
+    monkeypatch.setattr(rl.Ladder, "estimate", lambda _: estimate)
+    out = cli("eval --agent greedy --board-size 6 --games 1")
+    assert re.match(text, out.splitlines()[-1])
 
 
 @pytest.mark.slow

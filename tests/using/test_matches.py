@@ -2,7 +2,6 @@
 
 import dataclasses
 import errno
-import itertools
 import json
 import math
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from shortcuts import before_turns
 from support import QUICK_EVAL, WHITE_PASSES_4X4, random_game, write_games
 
 import reversi_rl as rl
@@ -46,7 +46,9 @@ def test_the_statistics_of_a_known_match():
 @pytest.mark.parametrize(("values", "t"), [([0, 2], 12.71), ([-1, 0, 1], 4.30), (range(5), 2.78)])
 def test_few_values_get_students_t(values, t):
     error = statistics.stdev(values) / math.sqrt(len(values))
-    assert rl.half_width(values) == pytest.approx(t * error, rel=0.02)
+    result = result_of([value for value in values for _ in range(2)])  # a pair of games for each
+    low, high = result.margin_ci
+    assert (high - low) / 2 == pytest.approx(t * error, rel=0.02)
 
 
 def test_each_opening_is_played_from_both_colours(cli):
@@ -72,8 +74,17 @@ def test_the_seed_decides_the_match(cli):
     assert cli(f"{line} 1") == cli(f"{line} 1") != cli(f"{line} 2").replace("seed 2", "seed 1")
 
 
-def test_openings_have_six_plies_on_8x8():
-    openings = list(itertools.islice(rl.random_openings(8, 0), 50))
+def test_openings_have_six_plies_on_8x8(monkeypatch):
+    """The first to be asked has Black in one game of each opening."""
+    openings = []
+
+    def note_and_stop(agent, boards):
+        openings.extend(boards)
+        raise KeyboardInterrupt
+
+    before_turns(monkeypatch, "random", note_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        play_match(load_agent("random"), load_agent("random"), games=100)
     assert {len(board.transcript()) for board in openings} == {12}
     assert len({board.to_string() for board in openings}) == 50
 
@@ -117,9 +128,7 @@ def test_scores_on_solved_positions(cli, monkeypatch, listed):
     Path("solved.obf").write_text(f"% c1 +10\n{board.to_string()}; {listed}\n")
     (best,) = cli.json("eval --agent alphabeta:4 --positions solved.obf")
     assert best == {"positions": 1, "best_move_rate": 1, "mean_disc_loss": 0}
-    monkeypatch.setitem(
-        rl.BEGINNERS, "random", lambda games, rng: np.full(len(games), board.square_of("d1"))
-    )
+    monkeypatch.setattr(rl.Agent, "opinions", lambda *_: [rl.Opinion(board.square_of("d1"))])
     (worst,) = cli.json("eval --agent random --positions solved.obf")
     assert worst == {"positions": 1, "best_move_rate": 0, "mean_disc_loss": 14}
 

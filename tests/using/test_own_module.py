@@ -291,11 +291,12 @@ def test_a_module_stays_on_its_device_where_there_is_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(Mine, "_apply", moved)
-    network = rl.placed(load_network("mine.pt", network=Mine()).network, "auto")
+    network = load_network("mine.pt", network=Mine()).network
     assert network.device == torch.device("cpu")
     assert load_agent("policy", Mine(), 4).trained.network.device == torch.device("cpu")
+    assert train(Mine(), device="auto").network.device == torch.device("cpu")
     with pytest.raises(AssertionError, match="moved"):
-        rl.placed(network, "cuda")
+        train(Mine(), device="cuda")
 
 
 def test_the_seed_reaches_dropout_and_the_callers_does_not():
@@ -373,8 +374,11 @@ def test_helpers_train_an_awkward_module():
 
 
 def test_a_module_keeps_the_callers_float64():
-    with rl.default_dtype(torch.float64):
+    torch.set_default_dtype(torch.float64)
+    try:
         assert train(Awkward()).episodes >= 20
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_a_module_from_inference_mode_is_refused():

@@ -8,7 +8,17 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import torch
-from support import BLACK_PASSES, TINY, TINY_FLAGS, WIPE_OUT, metrics_of, random_game, same_weights
+from support import (
+    BLACK_PASSES,
+    TINY,
+    TINY_FLAGS,
+    WIPE_OUT,
+    lead_of,
+    metrics_of,
+    random_game,
+    same_weights,
+    shipped_network,
+)
 
 import reversi_rl as rl
 from reversi_rl import Board, Games, ReversiError, load_agent, load_network, play_match, train
@@ -42,10 +52,10 @@ def test_a_network_goes_wherever_a_checkpoint_does(tiny):
 
 
 def test_policy_and_value_also_at_a_pass_and_at_the_end():
-    network = load_network(board_size=8)
+    network = shipped_network(8)
     policy = network.policy(board := Board.from_transcript("f5d6"))
     assert (list(policy), sum(policy.values())) == (board.legal_moves(), pytest.approx(1))
-    assert max(policy, key=policy.get) == load_agent("policy").choose(board)
+    assert max(policy, key=policy.get) == load_agent("policy", network).choose(board)
 
     passing, over = Board.from_transcript(BLACK_PASSES), Board.from_transcript(WIPE_OUT)
     assert network.policy(passing) == network.policy(over) == {}
@@ -72,7 +82,7 @@ def test_games_follow_boards(size):
             board.play(squares[game])
             board.pass_if_forced()
             assert step.over[game] == board.is_over()
-            assert step.margin[game] == (rl.margin_for(mover, board) if board.is_over() else 0)
+            assert step.margin[game] == (lead_of(mover, board) if board.is_over() else 0)
             assert step.sign[game] == (1 if board.turn == mover else -1)
             boards[game] = Board(size) if board.is_over() else board
         signs.update(step.sign)
@@ -102,8 +112,8 @@ def test_an_illegal_square_names_the_game_and_changes_nothing(square):
         "load_agent('random').choose('f5')",
         "load_network('missing.pt')",
         "load_network(board_size=5)",
-        "load_network().policy(Board(6))",
-        "load_network().value(None)",
+        "shipped_network(8).policy(Board(6))",
+        "shipped_network(8).value(None)",
         "rl.read_games(None)",
         "Board.from_transcript(None)",
         "Board.from_string(5)",
@@ -147,7 +157,7 @@ def test_a_boards_observation_is_that_of_games(size):
 
 
 def test_predict_rates_a_pass_by_the_other_side_and_the_end_by_its_result():
-    network, stuck = load_network(), Board.from_transcript(BLACK_PASSES)
+    network, stuck = shipped_network(8), Board.from_transcript(BLACK_PASSES)
     boards = [stuck, stuck.after("pass"), Board.from_transcript(WIPE_OUT), random_game(8, 0, 30)]
     planes = np.stack([board.observation() for board in boards])
     planes[:, 2] = 1  # the legal moves are worked out anew
@@ -158,7 +168,7 @@ def test_predict_rates_a_pass_by_the_other_side_and_the_end_by_its_result():
     assert values[0] == pytest.approx(-values[1]) != 0
     assert values[2] == pytest.approx(-0.2 - 0.8 * math.tanh(2))
     logits, raw = network.network.predict(rl.positions_of(boards[3:]))
-    assert policy[3] == pytest.approx(rl.softmax(logits)[0], abs=1e-5)
+    assert policy[3] == pytest.approx(torch.tensor(logits[0]).softmax(0).numpy(), abs=1e-5)
     assert values[3] == pytest.approx(raw[0], abs=1e-5)
     assert values == pytest.approx([network.value(board) for board in boards], abs=1e-5)
     assert [part.shape for part in network.predict(planes[:0])] == [(0, 64), (0,)]

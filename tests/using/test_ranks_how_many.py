@@ -18,6 +18,7 @@ def machine(monkeypatch):
     noted = {"ranks": 1, "cores": set(range(8))}
 
     def launch(ranks, run, count, *_):
+        ranks.launched = count
         noted.update(ranks=count, allowed=len(noted["cores"]))
 
     monkeypatch.setattr(rl, "CGROUPS", Path("cgroup"))
@@ -25,6 +26,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: noted["cores"])
     monkeypatch.setattr(os, "sched_setaffinity", lambda _, cores: noted.update(cores=set(cores)))
     monkeypatch.setattr(rl.Ranks, "launch", launch)
+    monkeypatch.setattr(rl.Ranks, "count", property(lambda ranks: vars(ranks).get("launched", 1)))
     monkeypatch.setattr(rl.Trainer, "train", lambda trainer: None)
     return noted
 
@@ -50,7 +52,7 @@ def test_the_command_takes_a_rank_for_each_core_if_the_budget_is_a_minute_or_mor
 ):
     cli(f"{SMALL} {flags}")
     assert machine["ranks"] == ranks
-    assert "torchrun" not in cli.err
+    assert f"on {ranks} rank" in cli.err
 
 
 def test_an_unfinished_run_takes_the_ranks_that_its_budget_is_worth(cli, machine):

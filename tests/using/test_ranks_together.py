@@ -26,7 +26,7 @@ def train_together(count, budget, **settings):
 
     def work(ranks):
         if ranks.rank:
-            return rl.follow(ranks, "cpu", None)
+            return rl.follow(ranks, "cpu", rl.BUILT_IN)
         ranks.share(first, "cpu")
         rl.Trainer(first, ranks, None, rl.Examiner(first, 10**9, 2)).train()
         return rl.network_of(first)

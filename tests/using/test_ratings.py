@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TINY, need_module
+from support import TINY, before_calls, need_module
 
 import reversi_rl as rl
 
@@ -59,14 +59,22 @@ def test_snapshots_and_baselines_are_rated_in_the_order_given(cli):
     assert "95% interval" in cli("rate random run.pt --games 2")
 
 
+@pytest.fixture
+def figures(monkeypatch):
+    """Those that a command saves."""
+    need_module("matplotlib")
+    from matplotlib.figure import Figure
+
+    saved = []
+    before_calls(monkeypatch, Figure, "savefig", lambda figure, *_, **__: saved.append(figure))
+    return saved
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("players", ["policy mcts:1 mcts:2 mcts:4", "a.pt b.pt c.pt"])
-def test_the_picture_has_a_row_for_each_player_with_its_interval(cli, tiny, monkeypatch, players):
-    need_module("matplotlib")
+def test_the_picture_has_a_row_for_each_player_with_its_interval(cli, tiny, figures, players):
     for name in "a.pt", "b.pt", "c.pt":
         Path(name).write_bytes(tiny.read_bytes())
-    figures = []
-    monkeypatch.setattr(rl, "save_figure", lambda figure, path: figures.append(figure))
     (rated,) = cli.json(f"rate {players} --checkpoint {tiny} --games 4 --plot p.png")
 
     ((axes,),) = (figure.axes for figure in figures)
@@ -78,10 +86,9 @@ def test_the_picture_has_a_row_for_each_player_with_its_interval(cli, tiny, monk
 
 
 @pytest.mark.slow
-def test_the_names_of_many_players_do_not_overlap():
-    need_module("matplotlib")
-    ratings = [rl.Rating(f"runs/seed{n}.pt", 0, (-50, 50), 0.5, 10) for n in range(25)]
-    rl.draw_ratings(figure := rl.new_figure(Path("p.png")), ratings, [None] * 25)
+def test_the_names_of_many_players_do_not_overlap(cli, figures):
+    cli(f"rate {'random ' * 25} --board-size 4 --games 1 --plot p.png")
+    (figure,) = figures
     figure.draw_without_rendering()
     boxes = [label.get_window_extent() for label in figure.axes[0].get_yticklabels()]
     assert len(boxes) == 25

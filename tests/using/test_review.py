@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from screen import at_rest, window_game
 from support import (
     ROOT,
     WHITE_PASSES_4X4,
@@ -19,11 +20,24 @@ import reversi_rl as rl
 from reversi_rl import Board
 
 
-def reviewed(game, agent):
-    review = rl.Review(game, rl.Reviewer(agent, 0, rl.PLAIN_EFFORTS))
-    for at in iter(review.next_position, None):
-        review.look_at(at)
+@pytest.fixture
+def reviewed(cli, monkeypatch):
+    """What `analyze` makes of a game, with one judge at the first look and one at the second."""
+    opinions = rl.Agent.opinions
+
+    def review(game, first_look, second_look):
+        def judged(_, boards, limit):
+            return opinions(second_look if limit.effort > 1 else first_look, boards)
+
+        monkeypatch.setattr(rl.Agent, "opinions", judged)
+        flags = f"--board-size {game.size} --agent alphabeta:1 --exact-empties 0"
+        return cli.json(f"analyze {game.transcript()} {flags}")[0]
+
     return review
+
+
+def first_square(board):
+    return board.square_of(board.legal_moves()[0])
 
 
 def test_exact_losses_add_up_to_the_result(cli):
@@ -73,36 +87,42 @@ def test_losses_and_the_swing_agree_and_lines_are_legal(cli, flags):
     assert sum(entry["policy"] for entry in review["ranking"]) == pytest.approx(1)
 
 
-def test_only_a_second_look_names_a_move_among_the_worst():
+def test_only_a_second_look_names_a_move_among_the_worst(reviewed):
     class Indifferent(rl.Agent):
-        def consider(self, boards):
-            return [rl.Opinion(rl.squares_of(board.moves)[0], 0) for board in boards]
+        def consider(self, boards, limit):
+            return [rl.Opinion(first_square(board), 0) for board in boards]
 
     game, first_look = random_game(6, 3, empties=10), rl.load_agent("alphabeta:1")
-    same = rl.load_agent("alphabeta:1")
-    for second_look, is_blamed in (same, True), (Indifferent(), False):
-        first_look.with_effort = {1: same, 3: second_look}.get
-        assert bool(reviewed(game, first_look).worst()) == is_blamed
+    assert reviewed(game, first_look, second_look=first_look)["worst"] != []
+    assert reviewed(game, first_look, second_look=Indifferent())["worst"] == []
 
 
-def test_a_move_is_not_charged_a_loss_that_the_rest_of_the_game_disproves():
+def test_a_move_is_not_charged_a_loss_that_the_rest_of_the_game_disproves(reviewed):
     feared = Board.from_transcript("f5").position
 
     class Fearful(rl.Agent):
-        def consider(self, boards):
+        def consider(self, boards, limit):
             leads = [10 if board.position == feared else 0 for board in boards]
-            return list(map(rl.Opinion, (rl.squares_of(b.moves)[0] for b in boards), leads))
+            return list(map(rl.Opinion, map(first_square, boards), leads))
 
     for game in "f5", "f5d6c3":
-        assert reviewed(Board.from_transcript(game), Fearful()).moves()[0].loss == 0
+        review = reviewed(Board.from_transcript(game), Fearful(), Fearful())
+        assert review["moves"][0]["loss"] == 0
 
 
 def test_a_ranking_agrees_with_the_charge_and_no_move_stands_above_the_best():
-    review = reviewed(random_game(6, 3, empties=10), rl.load_agent("alphabeta:1"))
+    """Only the window shows every position's ranking. On 5x5 no network judges, which is quick."""
+    review = at_rest(window_game(random_game(5, 3, empties=10), None, move=1)).study.review
+    assert len(review.moves()) == 11
     for at, move in review.moves().items():
         scores = {entry.move: entry.score for entry in review.ranking(at)}
         assert scores[move.move] == (move.black_lead if move.color == "black" else -move.black_lead)
         assert max(scores.values()) <= scores[move.move] + move.loss
+
+
+def first_drawing(out):
+    """Of a 4x4 board in the terminal."""
+    return re.search(r"a  b  c  d\n(.*\n){4}", out)[0]
 
 
 def test_each_mistake_comes_with_the_command_that_tries_it_again(cli):
@@ -114,7 +134,9 @@ def test_each_mistake_comes_with_the_command_that_tries_it_again(cli):
         assert len(commands) == out.count("Better: ") > 0
         for command, move in commands:
             out = cli(command)
-            assert rl.terminal_board(game.turns()[int(move) - 1]) in out
+            moves_before = game.turns()[int(move) - 1].transcript() or "start"
+            expected = cli(f"play --start {moves_before} --board-size 4 --agent random")
+            assert first_drawing(out) == first_drawing(expected)
             assert out.endswith(f" {game.transcript()}\n")
 
 
@@ -138,13 +160,13 @@ def test_the_moves_that_xot_imposes_are_nobodys_mistakes(cli):
 
 
 def test_the_clock_is_for_a_position_not_for_each_of_its_moves(cli, monkeypatch):
-    deadlines, grow = set(), rl.PlayingBestFirst.grow
+    deadlines, grow = set(), rl.SEARCHES["bestfirst"].grow
 
     def noting(tree, count, deadline):
         deadlines.add(deadline)
         return grow(tree, count, deadline)
 
-    monkeypatch.setattr(rl.PlayingBestFirst, "grow", noting)
+    monkeypatch.setattr(rl.SEARCHES["bestfirst"], "grow", noting)
     (review,) = cli.json(["analyze", random_game(8, 0, 40).to_string(), "--move-time", 0.02])
     assert len(review["ranking"]) > len(deadlines) == 1
 

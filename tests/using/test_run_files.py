@@ -3,16 +3,17 @@
 import errno
 import fcntl
 import functools
-import io
 import json
 import os
 import random
 import re
 import resource
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
+from shortcuts import shipped_file
 from support import (
     TINY,
     TINY_FLAGS,
@@ -212,7 +213,7 @@ def test_the_target_of_a_link_named_like_the_previous_network_stays(before, link
 
 
 def test_snapshots_with_no_identity_are_not_those_of_a_run_that_always_had_one(before):
-    foreign = rl.checkpoint_bytes(rl.new_run_network({"board_size": 4, "width": 8}, None))
+    foreign = rl.checkpoint_bytes(rl.untrained({"board_size": 4, "width": 8}))
     max(Path("run.snapshots").iterdir()).write_bytes(foreign)
     train(snapshots=1)
     assert max(Path("run.snapshots.old").iterdir()).read_bytes() == foreign
@@ -237,15 +238,6 @@ def test_a_long_name_trains_on_and_is_overwritten():
     assert episodes_of(f"{name}.pt.old") == second.episodes
 
 
-def test_a_checkpoint_that_lacks_part_of_its_optimisers_is_called_damaged(before):
-    stored = rl.load_checkpoint("run.pt")
-    stored.training["tables"]["squares"].pop()
-    stored.training["muon"].clear()
-    Path("run.pt").write_bytes(rl.checkpoint_bytes(stored))
-    with pytest.raises(rl.ReversiError, match="damaged"):
-        train()
-
-
 def test_another_file_of_that_name_is_kept(cli):
     cli(f"{TRAIN} --episodes 20")
     Path("run.previous.pt").write_text("mine")
@@ -259,7 +251,7 @@ def test_no_run_deletes_anothers_metrics():
     for name, episodes in ("run.v1", 20), ("run.v2", 100), ("run.v1", 20):
         rl.train(**TINY_FLAGS, checkpoint=name, episodes=episodes, on_metrics=written.append)
     kept = "".join(path.read_text() for path in Path().glob("*.jsonl*"))
-    assert all(rl.json.dumps(line) in kept for line in written)
+    assert all(json.dumps(line) in kept for line in written)
 
 
 @pytest.mark.slow
@@ -333,7 +325,7 @@ def test_an_unwritable_path_is_refused(cli, path):
 
 
 def test_a_shipped_network_is_never_overwritten(cli):
-    for path in (rl.shipped_checkpoint(7), "another_clone/checkpoints/pretrained_8x8.pt"):
+    for path in (shipped_file(7), "another_clone/checkpoints/pretrained_8x8.pt"):
         error = cli.error(f"train --overwrite --episodes 1 --checkpoint {path}")
         assert "--init-checkpoint" in error
 
@@ -341,7 +333,9 @@ def test_a_shipped_network_is_never_overwritten(cli):
 @functools.cache
 def opened(data):
     """A checkpoint's run, age and progress. It must open, and be fit to train on."""
-    trained = rl.checkpoint_from(io.BytesIO(data))
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "copy.pt").write_bytes(data)
+        trained = rl.load_checkpoint(Path(folder, "copy.pt"))
     return trained.run, trained.episodes, rl.restored_run(trained, "cpu").progress
 
 

@@ -1,7 +1,8 @@
 """`agent.search`, which shows what a search saw of each move."""
 
 import pytest
-from support import BLACK_PASSES, WHITE_PASSES_4X4, WIPE_OUT, playable
+from shortcuts import value_of_a_win
+from support import BLACK_PASSES, WHITE_PASSES_4X4, WIPE_OUT, lead_of, playable, shipped_network
 
 import reversi_rl as rl
 from reversi_rl import Board, ReversiError, load_agent
@@ -10,7 +11,7 @@ WITH_A_SEARCH = ["policy", "mcts:1", "mcts:20", "bestfirst:1", "bestfirst:20", "
 
 
 def on_6x6(spec, **options):
-    return load_agent(spec, "shipped", 6, seed=0, **options)
+    return load_agent(spec, shipped_network(6), seed=0, **options)
 
 
 @pytest.mark.parametrize("spec", WITH_A_SEARCH)
@@ -50,7 +51,7 @@ def test_values_are_the_movers_and_lines_spell_out_passes(tiny, spec):
     board = Board.from_transcript(WHITE_PASSES_4X4 + " pass", 4)
     winning, losing = load_agent(spec, tiny).search(board)
     assert (winning.move, losing.move) == ("c1", "d1")
-    assert winning.value == pytest.approx(rl.outcome_value(10, 16), abs=0.02)
+    assert winning.value == pytest.approx(value_of_a_win(10, 16), abs=0.02)
     assert losing.value is None or losing.value < 0
     assert winning.visits + losing.visits < 10
     assert winning.line[:2] == ["c1", "pass"]
@@ -63,20 +64,20 @@ def test_the_line_is_what_the_search_expects_of_both_sides(word):
         for move in on_6x6(f"{word}:3000").search(board)[0].line:
             board.push(move)
         assert board.is_over()
-        assert rl.margin_for(mover, board) == score
+        assert lead_of(mover, board) == score
 
 
 def test_a_move_of_the_solver_has_its_value_and_line_and_no_visits(tiny):
     board = Board.from_transcript(WHITE_PASSES_4X4 + " pass", 4)
     solved, other = load_agent("mcts", tiny, exact_empties=4).search(board)
     assert (solved.move, solved.visits, solved.line[:2]) == ("c1", 0, ["c1", "pass"])
-    assert solved.value == pytest.approx(rl.outcome_value(10, 16))
+    assert solved.value == pytest.approx(value_of_a_win(10, 16))
     assert (other.move, other.value) == ("d1", None)
 
 
 @pytest.mark.parametrize("spec", ["policy", "mcts", "bestfirst", "level:3"])
 def test_a_board_with_no_square_to_play_has_no_rows_and_a_wrong_one_is_refused(spec):
-    agent = load_agent(spec)
+    agent = load_agent(spec, shipped_network(8))
     assert agent.search(Board.from_transcript(BLACK_PASSES)) == []
     assert agent.search(Board.from_transcript(WIPE_OUT)) == []
     for wrong, message in (Board(6), "not on 6x6"), ("f5", "a Board"):
@@ -91,7 +92,10 @@ def test_other_agents_have_no_search_to_show(spec):
 
 
 def test_a_level_plays_the_move_that_its_search_has_just_shown():
-    agent, board = rl.load_agent("level:1", seed=0), rl.Board.from_transcript("f5d6")
+    agent, board = (
+        rl.load_agent("level:1", shipped_network(8), seed=0),
+        rl.Board.from_transcript("f5d6"),
+    )
     firsts = set()
     for _ in range(12):
         first, *others = agent.search(board)

@@ -1,23 +1,42 @@
 """What a new run takes over from another network."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from shortcuts import aged, before_turns
 from support import TINY, TRAIN, network_for, positions_for
 
 import reversi_rl as rl
 
 
+@pytest.fixture
+def start_from(monkeypatch):
+    """Gives the first save of a run that begins from `source`. The run goes no further."""
+
+    def stop(*_):
+        raise rl.RunError
+
+    def start(source, **flags):
+        with pytest.raises(rl.RunError):
+            rl.train(init_checkpoint=source, checkpoint="warm.pt", overwrite=True, **flags)
+        return rl.load_checkpoint("warm.pt")
+
+    before_turns(monkeypatch, "policy", stop)  # at the untrained network's match
+    return start
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
 @pytest.mark.parametrize("sizes", [(5, 7, 15), (6, 8, 10), (9, 4)], ids=str)
-def test_warm_starts_across_board_sizes(cli, trunk, sizes):
-    source = rl.new_run_network({"board_size": sizes[0], "network": trunk, "width": 8}, None)
+def test_warm_starts_across_board_sizes(start_from, trunk, sizes):
+    source = rl.untrained({"board_size": sizes[0], "network": trunk, "width": 8})
     for table in source.network.buffers():
         table.fill_(0.01)
     for size in sizes[1:]:
         Path("source.pt").write_bytes(rl.checkpoint_bytes(source))
-        warm = rl.new_run_network({"board_size": size, "seed": size}, "source.pt")
+        warm = start_from("source.pt", board_size=size, seed=size, batch_size=2)
         pairs = zip(source.network.parameters(), warm.network.parameters(), strict=True)
         assert all(torch.equal(*pair) for pair in pairs)
         assert all((table != 0).float().mean() > 0.5 for table in warm.network.buffers())
@@ -33,10 +52,12 @@ def test_a_warm_start_claims_no_more_than_its_origin(cli, tiny):
     assert "conv" in error
 
 
-def test_a_warm_start_from_shipped_takes_the_nearest_size(cli):
-    nearest = [rl.nearest_shipped_size(size) for size in (4, 6, 7, 8, 9, 10, 16)]
-    assert nearest == [6, 6, 8, 8, 10, 10, 10]
-    assert rl.new_run_network({"board_size": 5}, "shipped").settings.warm_start == 6
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("size", "nearest"), [(4, 6), (5, 6), (6, 6), (7, 8), (8, 8), (9, 10), (10, 10), (16, 10)]
+)
+def test_a_warm_start_from_shipped_takes_the_nearest_size(start_from, size, nearest):
+    assert start_from("shipped", board_size=size, batch_size=2).settings.warm_start == nearest
 
 
 @pytest.mark.slow
@@ -50,23 +71,22 @@ def test_a_short_warm_start_is_no_weaker_than_its_source():
     ("change", "trains_on"),
     [({}, True), ({"board_size": 5}, False), ({"algo": "pg"}, False), ({"shaping": 1}, False)],
 )
-def test_a_warm_start_with_nothing_to_learn_anew_trains_its_source_on(tiny, change, trains_on):
-    source = rl.replace(rl.load_checkpoint(tiny), episodes=10**6, seconds=3000.0)
-    run = rl.restored_run(rl.new_run_network({"board_size": 4, **change}, source), "cpu")
-    for budget in (None, 8000), (0.2, None):
-        rl.begin_budget(run.progress, *budget)
+def test_a_warm_start_with_nothing_to_learn_anew_trains_its_source_on(
+    start_from, tiny, change, trains_on
+):
+    source = aged(Path("source.pt"), tiny, episodes=10**6, seconds=3000.0)
+    for budget in {"episodes": 8000}, {"minutes": 0.2}:
+        run = rl.restored_run(start_from(source, **{"board_size": 4} | change | budget), "cpu")
         share_of_peak = run.learning_rate() / run.settings.learning_rate
         assert share_of_peak < 1 / 40 if trains_on else share_of_peak == 1
-    assert (run.batch_size() == run.settings.batch_size) == trains_on
+        assert (run.batch_size() == run.settings.batch_size) == trains_on
 
 
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
-def test_a_warm_start_on_the_same_board_copies_the_network_and_its_shaping(trunk):
+def test_a_warm_start_on_the_same_board_copies_the_network_and_its_shaping(start_from, trunk):
     source, positions = network_for(6, trunk, shaping=1.0), positions_for(6)
-    settings = rl.settings_from({"board_size": 6, "network": trunk, "width": 8, "shaping": 1})
-    copy = rl.new_run_network(
-        {"board_size": 6, "seed": 1}, rl.TrainedNetwork(settings, source)
-    ).network
+    blank = rl.untrained({"board_size": 6, "network": trunk, "width": 8, "shaping": 1})
+    copy = start_from(replace(blank, network=source), board_size=6, seed=1, batch_size=2).network
     for ours, theirs in zip(copy.predict(positions), source.predict(positions), strict=True):
         assert ours == pytest.approx(theirs, abs=1e-5)
 

@@ -7,14 +7,14 @@ import re
 
 import numpy as np
 import pytest
+import torch
+from shortcuts import before_turns
 from support import (
     TINY,
     TINY_FLAGS,
     TRAIN_FEW,
-    Clueless,
     before_calls,
     metrics_of,
-    playable,
     train_until,
 )
 
@@ -23,11 +23,10 @@ import reversi_rl as rl
 
 @pytest.fixture
 def quick(monkeypatch):
-    """Neither learns nor searches, where only the schedule matters."""
+    """Rounds of one move that learn nothing, where only the schedule matters."""
     monkeypatch.setattr(rl.Learner, "update", lambda *_: {})
-    monkeypatch.setattr(rl.Trainer, "LONGEST_ROLLOUT", 0)
+    monkeypatch.setattr(rl.LEARNERS["lookahead"], "STEPS", 1)
     monkeypatch.setattr(rl, "SAVE_SECONDS", np.inf)
-    monkeypatch.setattr(rl, "DEFAULT_DEPTH", 1)
 
 
 @pytest.mark.slow
@@ -78,8 +77,8 @@ def test_a_budget_of_games_has_eight_points_if_it_takes_long_enough(cli, costs):
 def test_a_log_gets_a_line_every_ten_seconds(cli, monkeypatch, costs, made_up_time, budget):
     times = []
     costs(move=0.9)
-    before_calls(monkeypatch, rl.PolicyAgent, "opinions", lambda *_: costs_a_turn())
-    before_calls(monkeypatch, rl, "notice", lambda text: times.append(made_up_time.now))
+    before_turns(monkeypatch, "policy", lambda *_: costs_a_turn())
+    before_calls(monkeypatch, rl.tqdm, "write", lambda *_, **__: times.append(made_up_time.now))
 
     def costs_a_turn():
         made_up_time.now += 0.9 if made_up_time.now else 0
@@ -127,19 +126,22 @@ def test_every_line_of_metrics_has_the_same_keys(cli, algo):
 def test_the_metrics_hold_only_the_runs_own_settings(algo, own):
     lines = []
     rl.train(**TINY_FLAGS, algo=algo, episodes=1, on_metrics=lines.append)
-    assert lines[0]["settings"].keys() & rl.rule_options().keys() == own
+    of_any_rule = {name for learner in rl.LEARNERS.values() for name in learner.OPTIONS}
+    assert lines[0]["settings"].keys() & of_any_rule == own
     assert lines[0]["settings"]["budget"] == [None, 1]
 
 
-def test_the_entropy_is_the_policys_mean():
-    settings = rl.settings_from({"board_size": 4, "batch_size": 20})
-    run = rl.Run(settings, Clueless(4), rl.Progress(), rank=0)
-    entropy = rl.Examiner(run, None, 2).examine(lambda: True)["entropy"]
-    assert entropy == pytest.approx(np.log(run.games.legal().sum(1)).mean(), abs=1e-4)
+def test_the_entropy_is_the_policys_mean(tiny):
+    """Over the games that the run has in play."""
+    network = rl.load_checkpoint(tiny)
+    policy, _ = network.predict(rl.restored_run(network, "cpu").games.planes())
+    entropies = torch.special.entr(torch.tensor(policy)).sum(1)
+    assert metrics_of(tiny)[-1]["entropy"] == pytest.approx(entropies.mean().item(), abs=1e-4)
 
 
-def test_the_examiners_opponent_plays_as_minimax_does():
-    boards = playable(6, 20, 6) + playable(6, 4, 30)
-    one_by_one = rl.load_agent("minimax:3", board_size=6).opinions(boards)
-    together = rl.BatchMinimaxAgent(3).opinions(boards)
-    assert [opinion.square for opinion in together] == [opinion.square for opinion in one_by_one]
+def test_a_runs_match_is_the_one_that_its_policy_plays_against_minimax():
+    lines = []
+    network = rl.train(**TINY_FLAGS | {"eval_games": 20}, episodes=1, on_metrics=lines.append)
+    minimax = rl.load_agent("minimax:3", board_size=4)
+    match = rl.play_match(rl.load_agent("policy", network), minimax, games=20)
+    assert (lines[-1]["score"], lines[-1]["mean_margin"]) == (match.score, match.mean_margin)

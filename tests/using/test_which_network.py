@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 from screen import at_rest, window_game
-from support import untrained
+from shortcuts import shipped_file
+from support import before_calls, shipped_network, untrained
 
 import reversi_rl as rl
 from reversi_rl import Board, load_agent, play_match
@@ -15,7 +16,13 @@ ANALYZE = f"analyze {BLUNDERS} --board-size 6"
 
 @pytest.fixture(autouse=True)
 def _short_searches(monkeypatch):
-    monkeypatch.setattr(rl, "DEFAULT_SIMULATIONS", 2)
+    search = rl.SEARCHES["bestfirst"]
+    grow = search.grow
+
+    def grow_little(tree, count, deadline):
+        return grow(tree, min(count, 4), deadline)
+
+    monkeypatch.setattr(search, "grow", grow_little)
 
 
 @pytest.fixture(scope="module")
@@ -23,15 +30,21 @@ def mine(tmp_path_factory):
     return untrained(tmp_path_factory.mktemp("mine") / "mine.pt", board_size=6, width=8)
 
 
+def own_file(size):
+    return Path(f"checkpoints/reversi_{size}x{size}.pt")
+
+
 def leave_a_trial_run(network, size=6):
     Path("checkpoints").mkdir()
-    rl.default_checkpoint(size).write_bytes(network.read_bytes())
+    own_file(size).write_bytes(network.read_bytes())
 
 
 def test_a_level_as_opponent_is_the_real_one_whatever_network_is_named(cli, mine):
     leave_a_trial_run(mine)
     (result,) = cli.json(f"eval --agent policy --checkpoint {mine} --opponent level:5 --games 10")
-    real = play_match(load_agent("policy", mine), load_agent("level:5", "shipped", 6, seed=1), 10)
+    real = play_match(
+        load_agent("policy", mine), load_agent("level:5", shipped_network(6), seed=1), 10
+    )
     assert (result["opponent"], result["mean_margin"]) == ("level:5", real.mean_margin)
     assert result["score"] < 0.2
     assert "Opponent's network" in cli.err
@@ -61,9 +74,9 @@ def test_a_level_on_another_network_says_so(cli, mine, line):
 def test_a_trial_run_plays_for_a_search_but_for_a_level_only_if_none_is_shipped(mine, tiny):
     leave_a_trial_run(mine)
     level, search = (load_agent(spec, board_size=6) for spec in ("level:1", "mcts"))
-    assert (level.name, level.trained.path) == ("level:1", rl.shipped_checkpoint(6))
-    assert search.trained.path == rl.default_checkpoint(6)
-    rl.default_checkpoint(4).write_bytes(tiny.read_bytes())
+    assert (level.name, level.trained.path) == ("level:1", shipped_file(6))
+    assert search.trained.path == own_file(6)
+    own_file(4).write_bytes(tiny.read_bytes())
     assert load_agent("level:1", board_size=4).name == "level:1 on reversi_4x4.pt"
 
 
@@ -120,3 +133,41 @@ def test_a_file_that_changed_is_read_again(tiny, mine):
     for network, size in (tiny, 4), (mine, 6):
         Path("run.pt").write_bytes(network.read_bytes())
         assert load_agent("policy", "run.pt").size == size
+
+
+@pytest.fixture
+def files_read(monkeypatch):
+    names = []
+    before_calls(monkeypatch, rl, "load_checkpoint", lambda path, *_: names.append(Path(path).name))
+    return names
+
+
+@pytest.mark.parametrize(
+    ("line", "typed"),
+    [
+        ("eval --agent policy --opponent mcts:2 --games 2", ""),
+        ("eval --agent policy --opponent-checkpoint a.pt --games 2", ""),
+        ("eval --agent alphabeta:1 --opponent minimax:1 --evaluator network --games 2", ""),
+        ("rate a.pt policy mcts:2 bestfirst:2 --games 2", ""),
+        ("play --agent policy --opponent bestfirst:2", ""),
+        ("play --agent policy --human-first", "hint\n"),
+        ("analyze a2a3 --exact-empties 0", ""),
+        ("solve start --depth 1 --evaluator network", ""),
+        ("gtp --agent policy", "genmove b\nboardsize 4\ngenmove b\n"),
+    ],
+)
+def test_a_command_reads_a_file_once_however_many_agents_use_it(cli, tiny, files_read, line, typed):
+    Path("a.pt").write_bytes(tiny.read_bytes())
+    cli(f"{line} --checkpoint a.pt", typed)
+    assert files_read == ["a.pt"]
+
+
+def test_all_levels_share_one_reading_of_the_shipped_network(cli, files_read):
+    cli("rate level:1 level:2 shipped policy --board-size 6 --games 1")
+    assert files_read == ["pretrained_6x6.pt"]
+
+
+def test_a_learning_bot_reads_its_file_once(cli, tiny, learning_bot, files_read):
+    Path("a.pt").write_bytes(tiny.read_bytes())
+    cli(f"{learning_bot} --agent policy --games 1 --checkpoint a.pt")
+    assert files_read == ["a.pt"]
