@@ -83,6 +83,7 @@ def test_the_batched_minimax_plays_the_very_moves_of_the_plain_one(size, depth, 
     ]
 
 
+@pytest.mark.slow
 def test_the_main_line_ends_on_the_score_even_with_a_full_table(monkeypatch):
     monkeypatch.setattr(rl, "MAX_TABLE_ENTRIES", 5)
     passes = 0
@@ -205,6 +206,7 @@ def test_the_first_ffo_problems():
         assert score == scores[board.name_of(square)] == max(scores.values())
 
 
+@pytest.mark.slow
 def test_the_estimate_of_a_solve_is_within_a_factor_of_ten():
     (twenty,) = rl.read_games(ROOT / "tests/inputs/twenty-empties.obf")
     assert 390_000 < rl.estimated_nodes(twenty, None, True) < 39_000_000  # it takes 3.9 million

@@ -39,6 +39,7 @@ def test_a_further_budget_of_time_does_so_too(tiny):
     assert share_of_peak(first_line(checkpoint=network, minutes=0.2)) < 0.06
 
 
+@pytest.mark.slow
 def test_a_bots_waiting_is_not_training_time(cli, monkeypatch, learning_bot, made_up_time):
     def taking(seconds):
         return lambda *_: setattr(made_up_time, "now", made_up_time.now + seconds)
@@ -59,6 +60,7 @@ def test_a_bots_waiting_is_not_training_time(cli, monkeypatch, learning_bot, mad
     assert rates[0] > 0.002 * 0.8
 
 
+@pytest.mark.slow
 def test_a_finished_run_gets_one_more_budget(cli):
     cli(f"{TRAIN} --episodes 100")
     cli(f"{TRAIN} --episodes 100 --batch-size 8")
@@ -68,6 +70,7 @@ def test_a_finished_run_gets_one_more_budget(cli):
     assert metrics_of("run.pt")[-1]["episodes"] == episodes_of("run.pt") < 100
 
 
+@pytest.mark.slow
 def test_the_first_limit_ends_the_run(cli):
     cli(f"{TRAIN} --minutes 0.002 --episodes 1000000000")
     cli(f"{TRAIN} --minutes 1000 --episodes 20")

@@ -58,6 +58,12 @@ def test_a_damaged_checkpoint_is_named_and_kept(cli, tiny, damage):
     assert "--overwrite" in cli.err
     assert Path("bad.pt").read_bytes() == data
     assert os.listdir() == ["bad.pt"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_overwrite_replaces_a_damaged_checkpoint_and_keeps_it(cli, tiny, damage):
+    Path("bad.pt").write_bytes(data := DAMAGE[damage](tiny.read_bytes()))
     cli(f"train {TINY} --episodes 10 --checkpoint bad.pt --overwrite")
     assert rl.load_checkpoint("bad.pt").settings.board_size == 4
     assert Path("bad.pt.old").read_bytes() == data
@@ -74,6 +80,7 @@ def test_no_flipped_bit_changes_a_weight_silently(tiny):
     assert refused > 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["dqn", "alphazero"])
 def test_what_is_saved_opens_however_large_its_replay_buffer(cli, monkeypatch, algo):
     """The limit is on what a file claims beyond its size, here scaled down from a gigabyte."""
@@ -123,6 +130,7 @@ def test_a_sound_file_is_not_called_damaged_when_memory_runs_out(cli, tiny, monk
     assert "overwrite" not in error
 
 
+@pytest.mark.slow
 def test_the_notice_gives_the_games_and_the_way_back_to_the_shipped_network(cli):
     cli(f"train {TINY} --board-size 6 --episodes 20")
     games = rl.load_network(board_size=6).episodes

@@ -96,6 +96,7 @@ def test_ctrl_c_is_heeded_after_one_move_of_self_play(cli, monkeypatch, algo):
     assert (len(moves), len(updates)) == (2, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("match", ["first", "last"])
 def test_ctrl_c_is_heeded_after_one_turn_of_a_match_which_is_played_later(cli, monkeypatch, match):
     train, turns = f"train {TINY} --episodes 20 --eval-every 1000 --checkpoint run.pt", []
@@ -268,6 +269,7 @@ def test_ctrl_c_keeps_the_finished_games_of_a_wave(cli, monkeypatch):
     assert [game.is_over() for game in read_games("cut.pgn")] == [True] * 3
 
 
+@pytest.mark.slow
 def test_a_stopped_run_with_dropout_ends_as_one_never_stopped():
     def interrupt(line):
         if 40 < line["episodes"] < 90:
@@ -381,6 +383,7 @@ def test_ctrl_c_stops_a_server_and_a_waiting_bot():
             assert finish(process).returncode == 130
 
 
+@pytest.mark.slow
 def test_metrics_beyond_the_last_save_are_dropped_and_written_again(cli):
     """A kill leaves such lines, and perhaps a torn one."""
     train_until(40, checkpoint="run.pt", episodes=200)
@@ -397,6 +400,7 @@ def test_metrics_beyond_the_last_save_are_dropped_and_written_again(cli):
     assert sorted(os.listdir()) == ["run.jsonl", "run.pt"]
 
 
+@pytest.mark.slow
 def test_a_run_killed_before_its_second_save_goes_on_and_leaves_no_extra_file(cli):
     train_until(40, rl.RunError, checkpoint="run.pt", episodes=100)
     assert episodes_of("run.pt") == 0
@@ -407,6 +411,7 @@ def test_a_run_killed_before_its_second_save_goes_on_and_leaves_no_extra_file(cl
     assert [line["episodes"] for line in metrics_of("run.pt")] == [0, episodes_of("run.pt")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["in the closing match", "before the last save"])
 def test_a_run_cut_off_at_its_very_end_gets_no_second_budget(cli, monkeypatch, moment):
     line = f"train {TINY} --episodes 50 --eval-every 1000 --checkpoint"

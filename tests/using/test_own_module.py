@@ -68,6 +68,7 @@ def test_a_module_that_wraps_a_network_searches_as_that_network(tiny):
         assert ours == theirs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", rl.LEARNERS)
 def test_every_rule_trains_a_module_in_place_and_a_file_brings_it_back(algo):
     module = Mine().eval()
@@ -109,6 +110,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("message", FAULTS, ids=["values", "one output", "nan", "size"])
 def test_a_faulty_module_is_named_and_no_file_changes(message):
     train(Mine(), checkpoint="mine.pt")

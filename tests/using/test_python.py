@@ -32,6 +32,7 @@ def test_train_writes_no_file_and_hands_over_its_metrics():
     assert (network.size, network.episodes) == (4, lines[-1]["episodes"])
 
 
+@pytest.mark.slow
 def test_train_is_what_the_command_does_on_any_thread(cli):
     cli(f"train {TINY} --episodes 100 --seed 3 --checkpoint command.pt")
     lines = []
@@ -42,6 +43,7 @@ def test_train_is_what_the_command_does_on_any_thread(cli):
     assert lines == metrics_of("python.pt")
 
 
+@pytest.mark.slow
 def test_a_network_goes_wherever_a_checkpoint_does(tiny):
     network = load_network(tiny)
     value = network.value(Board(4))

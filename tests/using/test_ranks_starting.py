@@ -71,6 +71,7 @@ def test_a_run_goes_on_with_any_number_of_ranks_which_talk_over_loopback(cli, mo
     assert list(dict.fromkeys(marks)) == [(0, 1), (1, 1), (2, 3), (3, 3), (4, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["no program", "it ends", "no gloo", "no folder"])
 def test_ranks_that_cannot_start_leave_the_run_to_one_process(
     cli, monkeypatch, helpers, tiny, fault

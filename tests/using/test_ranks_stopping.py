@@ -28,7 +28,7 @@ def test_sigterm_to_any_rank_saves_once_and_ends_all(cli, monkeypatch, helpers, 
     monkeypatch.setattr(rl, "SAVE_SECONDS", 1000)
     before_calls(monkeypatch, rl.Run, "learn", terminate, only=3)
     before_calls(
-        monkeypatch, rl.RunFiles, "save", lambda _, run: saves.append(run.progress.episodes)
+        monkeypatch, rl.RunFiles, "save", lambda _, run, *kept: saves.append(run.progress.episodes)
     )
     cli.main(f"{SMALL} --ranks 2 --episodes 100000", status=130)
     assert saves == [0, episodes_of("run.pt")] != [0, 0]

@@ -147,6 +147,7 @@ def test_a_perfect_move_of_a_real_game_is_not_blamed(cli):
     assert 46 not in review["worst"]
 
 
+@pytest.mark.slow
 def test_the_moves_that_xot_imposes_are_nobodys_mistakes(cli):
     tags, _ = (ROOT / "tests/inputs/playok-xot.pgn").read_text().split("\n\n")
     moves = "\n\n1. f5 f6 2. e6 d6 3. c6 e3 4. f3 f4 5. g5 b7 6. c5 g3"
@@ -159,6 +160,7 @@ def test_the_moves_that_xot_imposes_are_nobodys_mistakes(cli):
     assert [move["move"] for move in xot["moves"]] == [move["move"] for move in free["moves"]]
 
 
+@pytest.mark.slow
 def test_the_clock_is_for_a_position_not_for_each_of_its_moves(cli, monkeypatch):
     deadlines, grow = set(), rl.SEARCHES["bestfirst"].grow
 
@@ -201,6 +203,7 @@ def test_what_cannot_be_reviewed(cli, line, message):
     assert message in cli.error(f"analyze {line}")
 
 
+@pytest.mark.slow
 def test_the_swing_is_drawn(cli):
     need_module("matplotlib")
     cli(f"analyze {WHITE_PASSES_4X4} --board-size 4 --plot swing.png")

@@ -74,6 +74,7 @@ def test_a_copy_of_the_folder_by_hard_links_is_left_untouched(before):
     assert {name: Path("backup", name).read_bytes() for name in before} == before
 
 
+@pytest.mark.slow
 def test_the_files_of_a_deleted_run_with_the_same_settings_are_kept(before):
     os.remove("run.pt")
     for _ in range(2):
@@ -82,6 +83,7 @@ def test_the_files_of_a_deleted_run_with_the_same_settings_are_kept(before):
     assert Path("run.previous.pt.old").read_bytes() == before["run.previous.pt"]
 
 
+@pytest.mark.slow
 def test_another_run_copied_over_the_checkpoint_sets_the_files_aside(before):
     train("other.pt")
     shutil.copy("other.pt", "run.pt")
@@ -90,6 +92,7 @@ def test_another_run_copied_over_the_checkpoint_sets_the_files_aside(before):
     assert len({rl.load_network(path).run for path in Path("run.snapshots").iterdir()}) == 1
 
 
+@pytest.mark.slow
 def test_a_previous_network_that_was_trained_on_is_kept(before):
     train("run.previous.pt")
     trained_on = Path("run.previous.pt").read_bytes()
@@ -194,6 +197,7 @@ def test_overwrite_sets_all_of_the_earlier_run_aside_together(cli, before):
     assert rl.load_network("run.pt.old").run != rl.load_network("run.pt").run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("taken", ["run.pt", "run.jsonl", "run.previous.pt", "run.snapshots"])
 def test_the_earlier_runs_files_get_one_suffix_that_is_free_for_all(before, taken):
     Path(f"{taken}.old").write_text("mine")
@@ -230,6 +234,7 @@ def test_a_name_near_the_systems_limit_trains():
     assert train("x" * 240 + ".pt").episodes >= 20
 
 
+@pytest.mark.slow
 def test_a_long_name_trains_on_and_is_overwritten():
     name = "x" * 60
     first, second = train(f"{name}.pt"), train(f"{name}.pt")
@@ -238,6 +243,7 @@ def test_a_long_name_trains_on_and_is_overwritten():
     assert episodes_of(f"{name}.pt.old") == second.episodes
 
 
+@pytest.mark.slow
 def test_another_file_of_that_name_is_kept(cli):
     cli(f"{TRAIN} --episodes 20")
     Path("run.previous.pt").write_text("mine")
@@ -265,6 +271,7 @@ def test_going_back_to_an_earlier_copy_keeps_the_later_metrics(cli):
     assert len(metrics_of("run.pt")) == 3
 
 
+@pytest.mark.slow
 def test_a_new_run_sets_old_snapshots_aside(cli):
     for _ in range(2):
         cli(f"{TRAIN} --episodes 20 --snapshots 1 --overwrite")
@@ -292,6 +299,7 @@ def test_a_second_trainer_is_refused(cli):
             assert "another run" in cli.error(f"train {TINY} --checkpoint run.pt {flags}")
 
 
+@pytest.mark.slow
 def test_metrics_beyond_a_finished_run_are_set_aside(cli):
     cli(f"{TRAIN} --episodes 20")
     with open("run.jsonl", "a") as metrics:
@@ -302,6 +310,7 @@ def test_metrics_beyond_a_finished_run_are_set_aside(cli):
     assert Path("run.jsonl.old").read_text() == found
 
 
+@pytest.mark.slow
 def test_the_metrics_of_earlier_runs_are_kept(cli):
     Path("run.jsonl").write_text("an earlier run\n")
     cli(f"{TRAIN} --episodes 20")

@@ -32,6 +32,7 @@ def test_the_solver_takes_over_at_the_number_given(tiny, word):
     assert [o[1:3] for o in agent.opinions(late)] == [rl.Search(b).run()[1:] for b in late]
 
 
+@pytest.mark.slow
 def test_a_level_keeps_its_own_solver(cli):
     line = "eval --agent level:1 --opponent greedy --board-size 6 --games 4"
     assert cli.json(f"{line} --exact-empties 8") == cli.json(line)

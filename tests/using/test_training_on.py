@@ -30,6 +30,7 @@ def test_after_a_bot_the_network_from_before_is_the_bots(cli, tiny, learning_bot
     assert Path("run.previous.pt.old").read_bytes() == tiny.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_bot_that_learns_nothing_changes_nothing(cli, learning_bot):
     for _ in range(2):
         cli(f"{TRAIN} --episodes 20")

@@ -67,6 +67,7 @@ def test_a_short_warm_start_is_no_weaker_than_its_source():
     assert rl.play_match(*agents, 2000).mean_margin > -0.5  # by chance, ±0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "trains_on"),
     [({}, True), ({"board_size": 5}, False), ({"algo": "pg"}, False), ({"shaping": 1}, False)],

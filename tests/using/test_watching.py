@@ -66,6 +66,7 @@ def test_a_further_budget_has_eight_points_too_and_cheap_matches_are_whole(cli, 
     assert [line["games"] for line in metrics_of("run.pt")[2:]][1:] == [100] * 7
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick")
 def test_a_budget_of_games_has_eight_points_if_it_takes_long_enough(cli, costs):
     costs(move=0.2)
@@ -73,6 +74,7 @@ def test_a_budget_of_games_has_eight_points_if_it_takes_long_enough(cli, costs):
     assert [line["episodes"] // 5 for line in metrics_of("run.pt")] == list(range(9))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", ["--minutes 1", "--episodes 15"])
 def test_a_log_gets_a_line_every_ten_seconds(cli, monkeypatch, costs, made_up_time, budget):
     times = []
@@ -90,6 +92,7 @@ def test_a_log_gets_a_line_every_ten_seconds(cli, monkeypatch, costs, made_up_ti
     assert "\r" not in cli.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_terminal", [False, True])
 def test_a_score_is_shown_once_when_it_is_measured(cli, monkeypatch, costs, is_terminal):
     costs(move=1)

@@ -50,6 +50,7 @@ def test_a_level_as_opponent_is_the_real_one_whatever_network_is_named(cli, mine
     assert "Opponent's network" in cli.err
 
 
+@pytest.mark.slow
 def test_a_level_is_the_real_one_in_a_tournament_and_when_watched(cli, mine):
     line = "rate greedy level:5 --board-size 6 --games 4"
     assert cli.json(f"{line} --checkpoint {mine}") == cli.json(line)
@@ -58,6 +59,7 @@ def test_a_level_is_the_real_one_in_a_tournament_and_when_watched(cli, mine):
     assert "pretrained_6x6" in cli.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
