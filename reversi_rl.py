@@ -39,19 +39,30 @@ The papers that comments name are listed in docs/learning.md.
 
 from __future__ import annotations
 
+import sys
+
+if sys.version_info < (3, 11):  # noqa: UP036 - an older Python would fail further down, obscurely
+    sys.exit("error: reversi_rl needs Python 3.11 or later; get it from python.org")
+
 import argparse
+import concurrent.futures
 import contextlib
 import copy
 import csv
+import ctypes
 import errno
+import filecmp
 import functools
+import glob
 import http.client
 import http.server
 import importlib
+import inspect
 import io
 import ipaddress
 import itertools
 import json
+import marshal
 import math
 import numbers
 import operator
@@ -66,7 +77,6 @@ import socket
 import socketserver
 import struct
 import subprocess
-import sys
 import tempfile
 import textwrap
 import threading
@@ -1621,7 +1631,7 @@ class Learner(ABC):
         self.network = network
         self.tensor = network.tensor  # puts a column on the network's device
         self.rng = rng
-        self.must_hurry: Callable[[], bool] = lambda: False  # for a move that takes seconds
+        self.check_in: Callable[[], bool] = lambda: True  # the supervisor's, for a very slow move
         self.replay: Samples = {}
         self.optimizers: dict[str, Muon | RowRmsProp | Adam] = {
             "muon": Muon(network),
@@ -1928,7 +1938,7 @@ class AlphaZeroLearner(Learner):
 
         for _ in range(self.options["train_sims"]):
             search.simulate(np.ones(len(games), int))
-            if self.must_hurry():
+            if not self.check_in():
                 break
         shares = np.zeros((len(games), games.rules.squares), np.float32)
         shares[rows, squares] = search.nodes.visits[children] / (search.nodes.visits[rows] - 1)
@@ -2096,16 +2106,16 @@ class Run:
 class Supervisor(Protocol):
     """What the loop needs from outside: the clock, other processes, files and the screen."""
 
+    stop: threading.Event  # set by Ctrl-C
+
     def begin_round(self) -> int:
         """Returns how many games this process is to play side by side."""
 
+    def check_in(self) -> bool:
+        """Show the progress. Returns whether to go on: no stop is asked for, and time is left."""
+
     def is_enough(self, games_ended: int) -> bool:
-        """Whether a rollout should end early, for the budget or for Ctrl-C."""
-
-    def is_stopping(self) -> bool: ...
-
-    def must_hurry(self) -> bool:
-        """Whether the run is stopping, or its time is up."""
+        """Check in, and say whether a rollout should end early."""
 
     def end_round(self) -> None:
         """Average what the processes have learned, move the clock on, and evaluate or save."""
@@ -2113,10 +2123,10 @@ class Supervisor(Protocol):
 
 def training_loop(run: Run, supervisor: Supervisor) -> None:
     """The loop behind `train()`: play a few moves in many games, and learn from them at once."""
-    run.learner.must_hurry = supervisor.must_hurry
+    run.learner.check_in = supervisor.check_in
     while run.progress.fraction() < 1:
         rollout = run.play(supervisor.begin_round(), supervisor.is_enough)
-        if not supervisor.is_stopping():  # else this round is played again when the run goes on
+        if not supervisor.stop.is_set():  # else this round is played again when the run goes on
             run.learn(rollout)
         supervisor.end_round()
 
@@ -2235,12 +2245,33 @@ def require_writable(path: Path) -> None:
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise ReversiError(f"cannot write {path}: it is a folder, a device or read-only")
         path.parent.mkdir(parents=True, exist_ok=True)
-        trial = path.with_name(f"{new_identity()}.tmp")
+        trial = path.with_name(
+            f"{path.name[-50:]}.{new_identity()}.tmp"
+        )  # Windows refuses some names
         trial.touch(exist_ok=False)
         trial.unlink()
     except OSError as error:
         cause = "its folder is a file" if isinstance(error, FileExistsError) else error.strerror
         raise ReversiError(f"cannot write {path}: {cause}; choose another path") from None
+
+
+class BusyFileError(RunError):
+    """On Windows, a file cannot be replaced or renamed while another program has it open."""
+
+
+def rename(source: Path, target: Path, seconds: float = 2) -> None:
+    """A virus scanner or a reader lets go soon, so this tries for that many `seconds`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return os.replace(source, target)
+        except PermissionError:
+            if sys.platform != "win32":
+                raise
+        if time.monotonic() > deadline:
+            busy = target if target.exists() else source
+            raise BusyFileError(f"another program has {busy} open; close it there")
+        time.sleep(0.1)
 
 
 def write_atomically(
@@ -2266,12 +2297,7 @@ def write_atomically(
             os.fsync(file.fileno())
         if keep_as:
             write_atomically(keep_as, target.read_bytes(), like=target, run=run and f"{run}k")
-
-        for _ in range(20 if sys.platform == "win32" else 0):  # there, a reader blocks a rename
-            with contextlib.suppress(PermissionError):
-                return os.replace(scratch, target)
-            time.sleep(0.1)
-        return os.replace(scratch, target)
+        rename(scratch, target)
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror}; the file is unchanged") from None
     finally:
@@ -2286,7 +2312,7 @@ def old_suffix(*paths: Path) -> str:
 
 
 def set_aside(path: Path, suffix: str = "") -> Path:
-    kept = path.rename(f"{path}{suffix or old_suffix(path)}")
+    rename(path, kept := Path(f"{path}{suffix or old_suffix(path)}"))
     notice(f"The earlier {path} is kept as {kept}.")
     return kept
 
@@ -2311,12 +2337,44 @@ LOOPBACK, DEFAULT_PORT = "127.0.0.1", 2400  # where `serve` and `bot` meet
 DEFAULT_URL = f"http://{LOOPBACK}:{DEFAULT_PORT}"
 
 
-def piped_process(command: Sequence[str], stderr: IO[bytes]) -> Any:
-    """A child in a session of its own: the terminal's Ctrl-C is for us, and we end the child."""
-    pipe = subprocess.PIPE
+def in_background(work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """On a thread that nothing waits for, since a pipe to a stalled process blocks for ever."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def piped_process(command: Sequence[str], **options: Any) -> Any:
+    """A child away from the terminal: its Ctrl-C is for us, and we end the child."""
     return subprocess.Popen(
-        command, bufsize=0, stdin=pipe, stdout=pipe, stderr=stderr, start_new_session=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # the same on Windows
+        pipesize=2**20,  # where that can be set, large messages need fewer turns
+        **{"stderr": subprocess.DEVNULL, **options},
     )
+
+
+def end_process(process: Any) -> None:
+    """End a `piped_process`, and the children that it has started."""
+    with contextlib.suppress(OSError):  # it has ended already
+        if sys.platform == "win32":
+            subprocess.run(f"taskkill /f /t /pid {process.pid}", capture_output=True)
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+    process.wait()
+    in_background(process.stdin.close)  # which waits for a thread that is still using the pipe
+    in_background(process.stdout.close)
 
 
 # ==================================================================================================
@@ -2325,7 +2383,8 @@ def piped_process(command: Sequence[str], stderr: IO[bytes]) -> Any:
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 THREADS = Option(None, 1, 1024, "most cores (default: all for train, else 1)")
-CGROUPS = Path("/sys/fs/cgroup")
+PHYSICAL_CORES = torch.get_num_threads()  # torch's default, which no command has changed yet
+CGROUPS, OUR_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def require_device(name: str) -> None:
@@ -2345,32 +2404,47 @@ def placed(network: Network, device: str) -> Network:
     return network.to(network.device)
 
 
-def cpu_quota() -> float:
-    """How many cores' worth of time a container may use, however many it can see."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):  # no such file, or the quota "max"
-            quota, period = " ".join((CGROUPS / name).read_text() for name in names).split()
-            if int(quota) > 0:
-                return math.ceil(int(quota) / int(period))
-    return math.inf
+def numbers_in(path: Path, pattern: str = r"-?\d+") -> list[int]:
+    """From one of Linux's files. None at all if it is missing, or says "max" for no limit."""
+    with contextlib.suppress(OSError):
+        return list(map(int, re.findall(pattern, path.read_text())))
+    return []
+
+
+def cgroup_folders() -> Iterator[Path]:
+    """A container, SLURM or systemd may limit this process's cgroup, or any above it."""
+    for line in OUR_CGROUPS.read_text().splitlines() if OUR_CGROUPS.exists() else ():
+        _, controllers, name = line.split(":", 2)  # version 2 has one tree, with no controller
+        ours = Path(name.lstrip("/"))
+        yield from (CGROUPS / controllers / group for group in (ours, *ours.parents))
 
 
 def allowed_cores(threads: int | None) -> int:
     visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return int(min(visible or 1, cpu_quota(), threads or math.inf))
+    limits = [visible or 1, threads or math.inf]
+    for folder in cgroup_folders():
+        names = "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"
+        found = [number for name in names for number in numbers_in(folder / name)]
+        if len(found) == 2 and found[0] > 0:  # so much time in each period
+            limits.append(math.ceil(found[0] / found[1]))
+    return int(min(limits))
 
 
 def free_memory() -> float:
-    """In bytes, as far as Linux and a container's limit tell. Elsewhere the system pages out."""
-    limits = [math.inf]
-    for path, pattern, unit in (
-        (Path("/proc/meminfo"), r"MemAvailable: *(\d+)", 1024),
-        (CGROUPS / "memory.max", r"\d+", 1),
-        (CGROUPS / "memory/memory.limit_in_bytes", r"\d+", 1),
-    ):
-        with contextlib.suppress(OSError):
-            limits += [int(number) * unit for number in re.findall(pattern, path.read_text())]
-    return min(limits)
+    """In bytes, as far as the system tells."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX, which begins with its size
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[2])
+
+    free = [1024 * size for size in numbers_in(Path("/proc/meminfo"), r"MemAvailable: *(\d+)")]
+    free = free or [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2]  # as on macOS
+    names = ("memory.max", "memory.current"), ("memory.limit_in_bytes", "memory.usage_in_bytes")
+    for folder, (limit, usage) in itertools.product(cgroup_folders(), names):
+        cached = max(numbers_in(folder / "memory.stat", r"inactive_file (\d+)"), default=0)
+        used = sum(numbers_in(folder / usage)) - cached  # the cache gives way
+        free += [most - used for most in numbers_in(folder / limit)]
+    return min(free)
 
 
 @contextlib.contextmanager
@@ -2437,8 +2511,8 @@ class Stopwatch:
 
 
 def stop_signals() -> list[signal.Signals]:
-    """Ctrl-C and kill. Where the system has them, a closed terminal and `interrupt`'s reminder."""
-    names = "SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"
+    """Ctrl-C, kill, Ctrl-Break, a closed terminal and `interrupt`'s reminder, where they exist."""
+    names = "SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP", "SIGALRM"
     return [kind for kind in signal.Signals if kind.name in names]
 
 
@@ -2456,9 +2530,9 @@ def interrupt(kind: int, frame: object) -> None:
 
 
 @contextlib.contextmanager
-def stop_requests() -> Iterator[threading.Event]:
+def stop_requests(flag: threading.Event | None = None) -> Iterator[threading.Event]:
     """Turn interrupts into a flag, so that work stops at a clean point. A second Ctrl-C raises."""
-    stop = threading.Event()
+    stop = flag or threading.Event()
 
     def request_stop(kind: int, frame: object) -> None:
         if stop.is_set() and kind == signal.SIGINT:
@@ -3352,10 +3426,8 @@ def small_checkpoint_bytes(trained: TrainedNetwork, levels: float = 16, effort: 
     stored = checkpoint_bytes(replace(trained, training=None), weights)
 
     deflated = io.BytesIO()
-    with (
-        zipfile.ZipFile(io.BytesIO(stored)) as source,
-        zipfile.ZipFile(deflated, "w", zipfile.ZIP_DEFLATED, compresslevel=effort) as target,
-    ):
+    source = zipfile.ZipFile(io.BytesIO(stored))
+    with zipfile.ZipFile(deflated, "w", zipfile.ZIP_DEFLATED, compresslevel=effort) as target:
         for name in source.namelist():
             target.writestr(name, source.read(name))
     return deflated.getvalue()
@@ -3770,7 +3842,9 @@ SAVE_SECONDS = 30
 
 
 def link_target(path: Path) -> Path:
-    return Path(os.path.realpath(path)) if path.is_symlink() else path
+    """Also with the file's own upper and lower case, where any spelling finds it."""
+    real = Path(os.path.realpath(path))
+    return real if path.is_symlink() else path.parent / real.name
 
 
 def companion(checkpoint: Path, suffix: str) -> Path:
@@ -3854,6 +3928,11 @@ class MetricsFile:
         except OSError as error:
             raise RunError(f"cannot write {self.path}: {error.strerror}") from None
 
+    def require_movable(self) -> None:
+        self._file.close()
+        rename(self.path, self.path)
+        self._file = locked(self.path)
+
     def close(self) -> None:
         self._file.close()
         with contextlib.suppress(OSError):
@@ -3910,6 +3989,11 @@ class RunFiles:
         """Save a new run, and set aside all that an earlier one left under these names."""
         run.identity = new_identity()
         checkpoint = link_target(self.checkpoint)
+        if sys.platform == "win32":  # find a busy file before anything has changed
+            self.metrics.require_movable()
+            for path in filter(os.path.lexists, (checkpoint, self.snapshots, self.previous)):
+                rename(path, path)
+
         suffix = old_suffix(checkpoint, self.metrics.path, self.snapshots, self.previous)
         kept = Path(f"{checkpoint}{suffix}") if checkpoint.exists() else None
         self.save(run, kept)  # first, so that a save that fails leaves the earlier run whole
@@ -3941,10 +4025,12 @@ class RunFiles:
             shutil.copytree(folder, self.snapshots)
 
     def make_room_for_previous(self, run: Run, age: int) -> None:
-        """Only this run's network of that age gives way. Any other file is set aside."""
-        gives_way = not self.previous.is_symlink() and is_from(self.previous, run.identity, age)
-        if os.path.lexists(self.previous) and not gives_way:
-            set_aside(self.previous)
+        """This run's network of that age gives way, as does a copy. Anything else is set aside."""
+        previous = self.previous
+        is_copy = previous.is_file() and filecmp.cmp(previous, self.checkpoint, shallow=False)
+        gives_way = not previous.is_symlink() and (is_copy or is_from(previous, run.identity, age))
+        if os.path.lexists(previous) and not gives_way:
+            set_aside(previous)
 
     def close(self) -> None:
         self._lock.close()
@@ -3990,20 +4076,32 @@ class Saver:
             files.take_over(run)
 
     def save(self) -> None:
-        keep_as = None
-        if self.found and self.found.finished:
-            self.files.make_room_for_previous(self._run, age=self.found.first_episode)
-            keep_as = self.files.previous
-        self.files.save(self._run, keep_as)
-        self.found, self._saved_at = None, time.monotonic()
+        """It waits a minute for a program that holds the checkpoint, as a backup tool may."""
+        deadline = time.monotonic() + 60
+        while not self.try_to_save():
+            if time.monotonic() > deadline:
+                raise BusyFileError(f"{self.files.checkpoint} stays busy; the last save stands")
+
+    def try_to_save(self) -> bool:
+        keep_as, self._saved_at = None, time.monotonic()
+        try:
+            if self.found and self.found.finished:
+                self.files.make_room_for_previous(self._run, age=self.found.first_episode)
+                keep_as = self.files.previous
+            self.files.save(self._run, keep_as)
+        except BusyFileError as error:
+            notice(f"The save is put off, since {error}.")
+            return False
+        self.found = None
+        return True
 
     def save_if_due(self) -> None:
         if time.monotonic() - self._saved_at > SAVE_SECONDS:
-            self.save()
+            self.try_to_save()
 
     def record(self, metrics: Mapping[str, Any]) -> None:
         if self.found:  # else after a kill, the line would seem to be from another budget
-            self.save()
+            self.try_to_save()
         self.files.metrics.append(metrics)
 
 
@@ -4011,113 +4109,50 @@ class Saver:
 # Ranks
 # ==================================================================================================
 
-HELPER = "--helper-rank"  # the one argument of a process that `Ranks.launch` starts
-RANK_BYTES = 700 * 2**20  # the most memory that a rank takes, with default settings
+# Several processes, called ranks, can train one run. Each plays its own games and learns from them,
+# and after every round they average their steps. All that they need of each other is a sum.
 
 
 class Ranks:
-    """The processes that train one run: this one alone, its helpers, or those of torchrun."""
+    """The processes that train one run. As it stands, this class is one process alone."""
 
-    CONNECTING = timedelta(seconds=8)
-    TALKING = timedelta(days=7)  # a dead rank is noticed at once, and a stopped one may come back
+    PATIENCE = 2.0  # seconds for which a rank that is asked to stop still waits for the others
 
-    def __init__(self) -> None:
-        self._group: Any = None  # torch gives its two kinds of group no common type
-        self._helpers: list[Any] = []
-        self._held = contextlib.ExitStack()
-        self._launcher = os.getppid()
-        self.is_asked_to_stop = False  # by rank 0, if this is its helper
-        self.while_waiting: Callable[[], object] = lambda: None
-
-    @property
-    def count(self) -> int:
-        return self._group.size() if self._group else 1
-
-    @property
-    def rank(self) -> int:
-        return self._group.rank() if self._group else 0
-
-    def join_outside(self) -> None:
-        """Join the ranks that torchrun has started, or the caller's own process group."""
-        is_started = "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
-        if is_started and not dist.is_initialized():
-            with self._talking():
-                dist.init_process_group("gloo", timeout=timedelta(minutes=10))
-            self._held.callback(dist.destroy_process_group)
-        if dist.is_available() and dist.is_initialized():
-            self._group = dist.group.WORLD
-
-    def join_here(self, folder: str, rank: int, count: int) -> None:
-        """They find each other through a file, and talk over loopback alone."""
-        untyped: Any = dist
-        options = untyped.ProcessGroupGloo._Options()
-        options._devices = [untyped.ProcessGroupGloo.create_device(hostname="127.0.0.1")]
-        options._timeout = self.CONNECTING
-        store = untyped.FileStore(os.path.join(folder, "store"), count)
-        self._group = untyped.ProcessGroupGloo(store, rank, count, options)
-
-    def launch(self, run: Run, count: int, device: str, build: Builder) -> None:
-        """Start helpers, with this process as rank 0. If that fails, it goes on alone."""
-        try:
-            folder = self._held.enter_context(tempfile.TemporaryDirectory())
-            self._log, command = Path(folder, "log"), [sys.executable, "-Wignore", __file__, HELPER]
-            with self._log.open("ab") as log:
-                self._helpers.extend(piped_process(command, log) for _ in range(1, count))
-
-            for rank, helper in enumerate(self._helpers, 1):
-                pickle.dump(sys.path, helper.stdin)  # first, since the module's class is on it
-                pickle.dump((folder, rank, count, device, build.module), helper.stdin)
-            if not all(helper.stdout.read(1) for helper in self._helpers):  # each when it is ready
-                raise RunError("one of them ended")
-            for helper in self._helpers:
-                helper.stdin.write(b"go\n")
-            self.join_here(folder, 0, count)
-            self.share(run, device)
-        except Exception as error:
-            cause = printable(self._end_helpers() or str(error), 120)
-            self.close()
-            notice(f"Cannot start {count} ranks ({cause}); going on with one.")
-
-    @contextlib.contextmanager
-    def _talking(self) -> Iterator[None]:
-        try:
-            yield
-        except (RuntimeError, ValueError) as error:
-            problem = f"rank {self.rank} lost the others; the last save stands"
-            raise RunError(f"{problem}: {self._end_helpers() or str(error)[:120]}") from None
-
-    @contextlib.contextmanager
-    def told_of_failure(self) -> Iterator[None]:
-        """Until rank 0 has a run to `share`, the others would wait for it for ever."""
-        try:
-            yield
-        except Exception:
-            self.summed(torch.tensor(0))
-            raise
-
-    def ask_helpers_to_stop(self) -> None:
-        for helper in self._helpers:
-            with contextlib.suppress(OSError):  # a dead one shows in the next sum
-                helper.stdin.write(b"\n")
-
-    def must_stop(self) -> bool:
-        """A killed torchrun leaves its ranks running."""
-        is_orphaned = "TORCHELASTIC_RUN_ID" in os.environ and os.getppid() != self._launcher
-        return is_orphaned or self.is_asked_to_stop
+    def __init__(self, rank: int = 0, count: int = 1) -> None:
+        self.rank = rank
+        self.count = count
+        self.stop = threading.Event()  # the run's one stop flag
 
     def summed(self, tensor: Tensor) -> Tensor:
         """The sum of all ranks' tensors. It may overwrite `tensor`."""
-        total = tensor.cpu()
-        if self._group:
-            options = dist.AllreduceOptions()
-            options.timeout = self.TALKING
-            with self._talking():
-                work, done = self._group.allreduce([total], options), threading.Event()
-                work.get_future().add_done_callback(lambda _: done.set())
-                while not done.wait(0.2):  # torch's own wait is deaf to signals
-                    self.while_waiting()
-                work.wait()
-        return total.to(tensor.device)
+        return tensor
+
+    def check(self) -> None:
+        """Raises RunError if another rank is known to be gone."""
+
+    def close(self) -> None:
+        """Part from the other ranks."""
+
+    def wait_for(self, futures: Sequence[Future[Any]]) -> None:
+        """In short naps, since on some systems a long wait is deaf to signals."""
+        asked_at = math.inf
+        while True:
+            done, pending = concurrent.futures.wait(futures, 0.1, "FIRST_EXCEPTION")
+            self.require_sound(done)
+            if not pending:
+                return
+            if self.stop.is_set():
+                asked_at = min(asked_at, time.monotonic())
+            if time.monotonic() - asked_at > self.PATIENCE:
+                raise KeyboardInterrupt
+
+    def require_sound(self, done: Iterable[Future[Any]]) -> None:
+        for error in filter(None, map(Future.exception, done)):
+            if self.stop.is_set():  # the same signal has ended the other rank
+                raise KeyboardInterrupt
+            raise LostRankError(
+                str(error) if isinstance(error, ReversiError) else "a rank has ended"
+            )
 
     @torch.no_grad()
     def average(self, network: Network, agreed: Network, weight: float) -> None:
@@ -4133,22 +4168,28 @@ class Ranks:
         for weights, before, mean in zip(dense, earlier_dense, parts, strict=True):
             weights.copy_(before.lerp_(mean.view_as(weights), stride))
 
-        # Only table rows that changed are sent, each averaged over the ranks that changed it.
-        for name, ours in tables_of(network).items():
-            table, old = ours.weight, tables_of(agreed)[name].weight
-            changers = self.summed(weight * ours.moved).to(table.device)  # [rows]
-            ours.moved.zero_()
-            rows = changers.nonzero()[:, 0]
-            start = old.index_select(0, rows)
-            change = self.summed(table.index_select(0, rows).sub_(start).mul_(weight))
-            start.addcdiv_(change, changers[rows, None])
-            table.index_copy_(0, rows, start)
-            old.index_copy_(0, rows, start)
+        for name, table in tables_of(network).items():
+            self._average_table(table, tables_of(agreed)[name].weight, weight)
+
+    def _average_table(self, table: PatternTable, agreed: Tensor, weight: float) -> None:
+        """Only rows that moved are sent, each averaged over the ranks that moved it."""
+        movers = self.summed(table.moved.half().mul_(weight)).to(agreed.device)  # [rows]
+        table.moved.zero_()
+        rows = movers.nonzero()[:, 0]  # [r]
+
+        start = agreed.index_select(0, rows)  # [r, width]
+        share = weight / movers.index_select(0, rows).float()  # [r]
+        step = table.weight.index_select(0, rows).sub_(start).mul_(share[:, None])
+        start += self.summed(
+            step.bfloat16()
+        )  # three digits of a step are plenty, in half the bytes
+        table.weight.index_copy_(0, rows, start)
+        agreed.index_copy_(0, rows, start)
 
     def share(self, run: Run | None, device: str, build: Builder = BUILT_IN) -> Run:
         """Hand rank 0's run to the others, which need no files."""
         data = np.frombuffer(checkpoint_bytes(stored_run(run)) if run else b"", np.uint8)
-        if not (length := int(self.summed(torch.tensor(len(data))))):
+        if not (length := int(self.summed(torch.tensor([len(data)])))):
             raise ReversiError("rank 0 has refused the run")
         ours = torch.tensor(data) if run else torch.zeros(length, dtype=torch.uint8)
         received = io.BytesIO(self.summed(ours).numpy().data)
@@ -4156,19 +4197,168 @@ class Ranks:
         self.summed(torch.zeros(1))  # waits for all, so that the budget is not spent on start-up
         return run
 
-    def _end_helpers(self) -> str:
-        """Returns the error of one that failed by itself."""
-        said = b""
-        while self._helpers:
-            with self._helpers.pop() as helper:
-                helper.kill()
-            said = self._log.read_bytes()
-        return next(iter(re.findall("[eE]rror: (?!rank)(.*)", said.decode(errors="replace"))), "")
+    @contextlib.contextmanager
+    def told_of_failure(self) -> Iterator[None]:
+        """Until rank 0 has a run to `share`, the others would wait for it for ever."""
+        try:
+            yield
+        except Exception:
+            self.summed(torch.tensor([0]))
+            raise
+
+
+class LostRankError(RunError):
+    def __str__(self) -> str:
+        return f"{self.args[0]}; the last save stands"
+
+
+class TorchRanks(Ranks):
+    """The ranks that torchrun has started, or the caller's own process group."""
+
+    def __init__(self) -> None:
+        self._is_ours = not dist.is_initialized()
+        if self._is_ours:
+            try:
+                dist.init_process_group("gloo", timeout=timedelta(days=7))  # a rank may be paused
+            except (RuntimeError, ValueError) as error:
+                raise RunError(f"cannot join the other ranks: {str(error)[:120]}") from None
+        super().__init__(dist.get_rank(), dist.get_world_size())
+        self._torchrun = os.getppid() if "TORCHELASTIC_RUN_ID" in os.environ else None
+
+    @staticmethod
+    def are_there() -> bool:
+        is_started = "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+        return is_started or (dist.is_available() and dist.is_initialized())
+
+    def summed(self, tensor: Tensor) -> Tensor:
+        total = tensor.cpu()
+        is_ours, self._is_ours = (
+            self._is_ours,
+            False,
+        )  # closing a group would wait for a cut-off sum
+        self.wait_for([in_background(dist.all_reduce, total)])
+        self._is_ours = is_ours
+        return total.to(tensor.device)
+
+    def check(self) -> None:
+        if self._torchrun not in (None, os.getppid()):  # a killed torchrun leaves its ranks running
+            self.stop.set()
 
     def close(self) -> None:
-        with self._held:
-            self._end_helpers()
-            self._group = None
+        if self._is_ours and dist.is_initialized():
+            dist.destroy_process_group()
+
+
+class Pipe:
+    """Carries messages to and from another process. A text is that process's last words.
+
+    A read is always under way, so that the other side's death shows at once.
+    """
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming = incoming
+        self._outgoing = outgoing
+        self.next = in_background(self._read)
+
+    def take(self) -> Any:
+        message = self.next.result()
+        self.next = in_background(self._read)
+        return message
+
+    def send(self, message: object) -> None:
+        pickle.dump(message, self._outgoing, protocol=5)  # which does not copy an array
+        self._outgoing.flush()
+
+    def _read(self) -> Any:
+        if isinstance(message := pickle.load(self._incoming), str):
+            raise RunError(message)
+        return message
+
+
+class PipeRanks(Ranks):
+    """Ranks on one machine. Rank 0 has a pipe to each helper, and adds up what they send."""
+
+    def __init__(self, rank: int, count: int, pipes: list[Pipe]) -> None:
+        super().__init__(rank, count)
+        self.pipes = pipes
+        self.helpers: list[subprocess.Popen[bytes]] = []
+
+    def summed(self, tensor: Tensor) -> Tensor:
+        total = tensor.cpu().contiguous()
+        octets = total.view(torch.uint8).numpy()  # the same memory
+        if self.rank:
+            self.send(octets)
+            (total,) = self._receive(total.dtype)
+        else:
+            for part in self._receive(total.dtype):
+                total += part
+            self.send(octets)
+        return total.to(tensor.device)
+
+    def send(self, message: object) -> None:
+        self.wait_for([in_background(pipe.send, message) for pipe in self.pipes])
+
+    def _receive(self, dtype: torch.dtype) -> list[Tensor]:
+        self.wait_for([pipe.next for pipe in self.pipes])
+        return [torch.from_numpy(pipe.take()).view(dtype) for pipe in self.pipes]
+
+    def check(self) -> None:
+        self.require_sound(pipe.next for pipe in self.pipes if pipe.next.done())
+
+    def close(self) -> None:
+        self.pipes.clear()
+        while self.helpers:
+            end_process(self.helpers.pop())
+
+
+HELPER = "REVERSI_RL_HELPER"  # in the environment of a helper, whose rank it gives
+SCRIPT_CODE = cast(Any, inspect.currentframe()).f_code  # as it was when this process read it
+MOST_RANKS = 8  # by default
+RANK_BYTES = 700 * 2**20  # the most memory that a rank takes, with default settings
+
+
+def rank_count(run: Run, asked: int | None, cores: int) -> int:
+    is_worth_it = (run.progress.budget_minutes or 0) >= 1 and run.network.device.type == "cpu"
+    count = asked or (min(cores, PHYSICAL_CORES, MOST_RANKS) if is_worth_it else 1)
+    replay = 4 * run.network.rules.squares * run.settings.options.get("replay_size", 0)  # bytes
+    fitting = int(min(count, max(1, free_memory() / (RANK_BYTES + 2 * replay))))
+    if fitting < count:
+        notice(f"There is memory for only {counted(fitting, 'rank')}, not for {count}.")
+    return fitting
+
+
+def code_of(module: nn.Module | None) -> list[object]:
+    """What a rank runs: this script, and the methods of the user's module."""
+    classes = [type(part) for part in module.modules()] if module is not None else []
+    methods = (member for kind in classes for member in vars(kind).values())
+    return [SCRIPT_CODE, *(method.__code__ for method in methods if inspect.isfunction(method))]
+
+
+def with_helpers(run: Run, count: int, request: Request, at_exit: contextlib.ExitStack) -> Ranks:
+    """Start helpers, with this process as rank 0. If that fails, it goes on alone."""
+    ranks, module = PipeRanks(0, count, []), request.build.module
+    at_exit.callback(ranks.close)
+    try:
+        if module is not None and "__main__" in (type(one).__module__ for one in module.modules()):
+            raise ReversiError(
+                "helpers must import the module's class; move it to a file of its own"
+            )
+        for rank in range(1, count):
+            helper = piped_process(
+                [sys.executable, "-P", __file__], env={**os.environ, HELPER: str(rank)}
+            )
+            ranks.helpers.append(helper)
+            ranks.pipes.append(Pipe(helper.stdout, helper.stdin))
+
+        code = marshal.dumps(cast(Any, code_of(module)))
+        ranks.send((count, request.device, sys.path, pickle.dumps(module), code))
+        ranks.share(run, request.device)
+    except Exception as error:
+        ranks.close()
+        cause = error.args[0] if isinstance(error, LostRankError) else error
+        notice(f"Cannot start {count} ranks ({printable(str(cause), 160)}); going on with one.")
+        return Ranks()
+    return ranks
 
 
 # ==================================================================================================
@@ -5106,10 +5296,11 @@ class ResignationError(RunError):
 
 
 def command_words(command: str) -> list[str]:
-    """On Windows a backslash is part of a path, and shlex then leaves the quotes on."""
-    if sys.platform == "win32":
-        return [word.strip('"') for word in shlex.split(command, posix=False)]
-    return shlex.split(command)
+    words = shlex.shlex(command, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":  # a backslash and an apostrophe are part of a path there
+        words.escape, words.quotes = "", '"'
+    return list(words)
 
 
 class EngineProcess:
@@ -5121,7 +5312,7 @@ class EngineProcess:
         try:
             program, *arguments = command_words(command)
             found = shutil.which(program) or shutil.which(program, path="/usr/games")  # Debian's
-            self._process = piped_process([found or program, *arguments], self._errors)
+            self._process = piped_process([found or program, *arguments], stderr=self._errors)
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else "give it as gtp:COMMAND"
             raise ReversiError(f"cannot start the engine {quoted(command)}: {cause}") from None
@@ -5131,40 +5322,37 @@ class EngineProcess:
 
     def ask(self, command: str) -> str:
         """The first line of the reply. Whatever else the engine prints is skipped."""
-        with contextlib.suppress(OSError):  # a dead engine shows below, with its last words
-            self._process.stdin.write(f"{command}\n".encode())
-        deadline = time.monotonic() + self.timeout
-        (watchdog := threading.Timer(self.timeout, self._kill)).start()
-        try:
-            lines = iter(lambda: self._process.stdout.readline(MAX_GTP_LINE), b"")
-            texts = (line.decode(errors="replace").strip() for line in lines)
-            reply = next(filter(None, map(GTP_REPLY.match, texts)), None)
-        finally:
-            watchdog.cancel()
+        answer, deadline = in_background(self._reply_to, command), time.monotonic() + self.timeout
+        while concurrent.futures.wait([answer], 0.1).not_done:  # naps, in which Ctrl-C is heard
+            if time.monotonic() > deadline:
+                end_process(self._process)
+                late = f"did not answer '{command}' in {self.timeout:g} s (--gtp-timeout)"
+                raise self.failure(late)
 
-        if not reply and time.monotonic() >= deadline:
-            raise self.failure(f"did not answer '{command}' in {self.timeout:g} s (--gtp-timeout)")
-        if not reply:
-            self._errors.seek(max(0, self._errors.tell() - 200))
+        if not (reply := answer.result()):
+            self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - 200))
             said = printable(self._errors.read().decode(errors="replace").strip())
             raise self.failure(f"quit at '{command}'" + (f", saying: {said}" if said else ""))
         if reply[1] == "?":
             raise self.failure(f"refused '{command}': {printable(reply[2].strip(), 80)}")
-        return reply[2].strip()
+        return str(reply[2].strip())
 
-    def _kill(self) -> None:
-        with contextlib.suppress(OSError):
-            if sys.platform != "win32":
-                os.killpg(self._process.pid, signal.SIGKILL)  # its children too
-            self._process.kill()
+    def _reply_to(self, command: str) -> Found | None:
+        with contextlib.suppress(OSError, ValueError):  # the engine is dead, or was ended
+            self._process.stdin.write(f"{command}\n".encode())
+            self._process.stdin.flush()
+            lines = iter(lambda: self._process.stdout.readline(MAX_GTP_LINE), b"")
+            texts = (line.decode(errors="replace").strip() for line in lines)
+            return next(filter(None, map(GTP_REPLY.match, texts)), None)
+        return None
 
     def close(self) -> None:
         if not self._errors.closed:
-            with self._errors, self._process:
-                with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                    self._process.stdin.write(b"quit\n")
-                    self._process.wait(1)
-                self._kill()
+            in_background(self._reply_to, "quit")
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+            end_process(self._process)
+            self._errors.close()
 
 
 class GtpAgent(Agent):
@@ -5963,6 +6151,7 @@ class Trainer:
         on_metrics: Callable[[Metrics], object] | None = None,
     ) -> None:
         self.run = run
+        self.stop = ranks.stop
         self._ranks = ranks
         self._leads = ranks.rank == 0
         self._saver = saver
@@ -5973,17 +6162,18 @@ class Trainer:
         self._agreed = copy.deepcopy(run.network) if ranks.count > 1 else None
         self._paces = np.ones(ranks.count)  # each rank's speed, over their mean
         self._stopwatch = Stopwatch(run.progress.seconds)
+        self._deadline = run.progress.first_second + 60 * (run.progress.budget_minutes or math.inf)
 
     def train(self) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop before the budget is spent."""
         progress = self.run.progress
         shape = {"bar_format": self.BAR, "initial": progress.fraction(), "disable": not self._leads}
-        with stop_requests() as self._stop, progress_bar(1, "", **shape) as self._bar:
+        with stop_requests(self.stop), progress_bar(1, "", **shape) as self._bar:
             with self._saving_if_cut_off():
                 self._begin()
             self._stopwatch = Stopwatch(progress.seconds)
-            self._ranks.while_waiting = self.must_hurry
             training_loop(self.run, self)
+            self._ranks.close()
             with self._saving_if_cut_off():
                 self._finish()
 
@@ -5991,6 +6181,16 @@ class Trainer:
         self._round_began = self._stopwatch.seconds()
         share = float(self._paces[self._ranks.rank] / self._paces.max())
         return math.ceil(share * self.run.batch_size(self._ranks.count))
+
+    def check_in(self) -> bool:
+        """All that must happen now and then during a long job happens here."""
+        self._ranks.check()
+        try:
+            self._bar.set_description_str(self._status(), refresh=False)
+            self._bar.update(self.run.progress.fraction() - self._bar.n)
+        except OSError:  # a closed terminal counts as Ctrl-C
+            self.stop.set()
+        return self._stopwatch.seconds() <= self._deadline and not self.stop.is_set()
 
     def is_enough(self, games_ended: int) -> bool:
         """A round must not run past the budget, nor past an evaluation or a snapshot."""
@@ -6000,49 +6200,41 @@ class Trainer:
         wanted = min(left, budget / max(Examiner.MATCHES, progress.snapshots)) / self._ranks.count
         is_long = self._stopwatch.seconds() - self._round_began > self.LONGEST_ROLLOUT
         is_late = is_long and progress.budget_minutes is not None
-        return self.must_hurry() or games_ended >= wanted or is_late
-
-    def is_stopping(self) -> bool:
-        if self._stop.is_set():
-            self._ranks.ask_helpers_to_stop()
-        return self._stop.is_set() or self._ranks.must_stop()
-
-    def must_hurry(self) -> bool:
-        progress = self.run.progress
-        with self._saving_if_cut_off():  # as by a closed terminal
-            self._show_progress()
-        deadline = progress.first_second + 60 * (progress.budget_minutes or math.inf)
-        return self.is_stopping() or self._stopwatch.seconds() > deadline
+        return not self.check_in() or games_ended >= wanted or is_late
 
     def end_round(self) -> None:
-        """All ranks go by rank 0's clock, and stop if any of them is asked to."""
+        with self._saving_if_cut_off():
+            self._meet_the_other_ranks()
+            if self.stop.is_set():
+                raise KeyboardInterrupt
+            if self.run.progress.fraction() < 1:
+                self._do_what_is_due()
+
+    def _meet_the_other_ranks(self) -> None:
+        """All go by rank 0's clock, and stop if any of them is asked to."""
         ranks, progress, seconds = self._ranks, self.run.progress, self._stopwatch.seconds()
         if self._agreed:
             ranks.average(self.run.network, self._agreed, self._paces[ranks.rank])
 
         news = np.zeros((ranks.count, 4))
         played, worked = progress.episodes - self._episodes, seconds - self._round_began + 1e-6
-        news[ranks.rank] = played, worked, seconds, self.is_stopping()
+        news[ranks.rank] = played, worked, seconds, self.stop.is_set()
         games, durations, clocks, stops = ranks.summed(torch.from_numpy(news)).numpy().T  # [ranks]
         progress.episodes = self._episodes = self._episodes + int(games.sum())
         progress.seconds = float(clocks[0])
+        if stops.any():
+            self.stop.set()
 
         if progress.budget_minutes:  # a slow rank plays fewer games, so that none waits for it
             self._paces = np.maximum(self._paces * (durations.mean() / durations) ** 0.3, 0.1)
             self._paces /= self._paces.mean()
-
-        with self._saving_if_cut_off():
-            if stops.any():
-                raise KeyboardInterrupt
-            if progress.fraction() < 1:
-                self._do_what_is_due()
 
     @contextlib.contextmanager
     def _saving_if_cut_off(self) -> Iterator[None]:
         """Except while it learns the run is whole, so whatever stops it, it can be saved."""
         try:
             yield
-        except RunError:  # saving is what failed
+        except RunError:  # saving is what failed, or a rank is lost
             raise
         except BaseException:
             if self._saver:
@@ -6071,11 +6263,11 @@ class Trainer:
 
     def _finish(self) -> None:
         if self._saver:
-            self._saver.save()  # the last match may be a long one
+            self._saver.try_to_save()  # the last match may be a long one
             if self.run.progress.snapshots:
                 self._saver.files.save_snapshot(self.run)
         self._examine()
-        if self._stop.is_set():
+        if self.stop.is_set():
             raise KeyboardInterrupt
         self.run.progress.finished = True
         if self._saver:
@@ -6109,13 +6301,8 @@ class Trainer:
         notice(f"{progress.fraction():4.0%} {self._status(score)}")
 
     def _goes_on(self) -> bool:
-        self._stopwatch.seconds()
-        self._show_progress()
-        return not self.is_stopping()
-
-    def _show_progress(self) -> None:
-        self._bar.set_description_str(self._status(), refresh=False)
-        self._bar.update(self.run.progress.fraction() - self._bar.n)
+        """A match is played out even when the time is up."""
+        return self.check_in() or not self.stop.is_set()
 
     def _status(self, score: str = "") -> str:
         """The bar has no score, which would soon be out of date. Each gets a line above it."""
@@ -6193,7 +6380,6 @@ RUN_OPTIONS = {
     "threads": THREADS,
     "ranks": Option(None, 1, 256, "processes (default: one a core, for a minute or more)"),
 }
-MOST_RANKS = 16  # by default
 
 
 def train(
@@ -6246,9 +6432,13 @@ def train_run(
     request: Request, checkpoint: Source | None, on_metrics: Callable[[Metrics], object] | None
 ) -> TrainedNetwork:
     """`begin_run` opens the run. Its ranks then start, and `Trainer` runs the training loop."""
+    if HELPER in os.environ:
+        way_out = 'put the call to train under `if __name__ == "__main__":`'
+        raise ReversiError(f"importing the module's file starts a run; {way_out}")
+
     with training_conditions(), contextlib.ExitStack() as stack:
-        ranks = stack.enter_context(contextlib.closing(Ranks()))
-        ranks.join_outside()
+        ranks = TorchRanks() if TorchRanks.are_there() else Ranks()
+        stack.callback(ranks.close)
         if ranks.rank:
             return follow(ranks, request.device, request.build)
 
@@ -6260,7 +6450,7 @@ def train_run(
             ranks.share(run, request.device)
         elif (count := rank_count(run, request.run_options.get("ranks"), cores)) > 1:
             stack.enter_context(held_to_cores(cores if count > cores else None))
-            ranks.launch(run, count, request.device, request.build)
+            ranks = with_helpers(run, count, request, stack)
         announce_run(run, ranks.count)
 
         # Threads change the last bits of a sum, and a budget of games must give the same weights.
@@ -6273,16 +6463,6 @@ def train_run(
     return network_of(run)
 
 
-def rank_count(run: Run, asked: int | None, cores: int) -> int:
-    is_worth_it = (run.progress.budget_minutes or 0) >= 1 and run.network.device.type == "cpu"
-    count = asked or (min(cores, MOST_RANKS) if is_worth_it else 1)
-    replay = 4 * run.network.rules.squares * run.settings.options.get("replay_size", 0)  # bytes
-    fitting = int(min(count, max(1, free_memory() / (RANK_BYTES + 2 * replay))))
-    if fitting < count:
-        notice(f"There is memory for only {counted(fitting, 'rank')}, not for {count}.")
-    return fitting
-
-
 def follow(ranks: Ranks, device: str, build: Builder) -> TrainedNetwork:
     """The part of every rank but the first."""
     run = ranks.share(None, device, build)
@@ -6290,26 +6470,24 @@ def follow(ranks: Ranks, device: str, build: Builder) -> TrainedNetwork:
     return network_of(run)
 
 
-def help_to_train() -> None:
-    """The life of a process that `Ranks.launch` has started. It ends with its standard input."""
-    to_rank_0 = os.dup(1)
-    os.dup2(2, 1)  # a module's prints go to the log, since nobody would empty the pipe
-    sys.path[:] = pickle.load(sys.stdin.buffer)
-    folder, rank, count, device, module = pickle.load(sys.stdin.buffer)
-    os.write(to_rank_0, b"\n")
-    sys.stdin.readline()  # all are ready
-    ranks = Ranks()
-
-    def heed_rank_0() -> None:
-        for _ in sys.stdin:
-            ranks.is_asked_to_stop = True
-        shutil.rmtree(folder, ignore_errors=True)
-        os._exit(1)
-
-    threading.Thread(target=heed_rank_0, daemon=True).start()
-    with training_conditions():
-        ranks.join_here(folder, rank, count)
-        follow(ranks, device, Builder(module))
+def help_to_train() -> NoReturn:
+    """The life of a helper. It tells rank 0 of a failure, and ends when rank 0 does."""
+    pipe = Pipe(open(os.dup(0), "rb"), open(os.dup(1), "wb"))  # noqa: SIM115 - for all its life
+    for stream in 0, 1:  # what the user's module prints must not get into the pipe
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+    try:
+        count, device, sys.path[:], pickled_module, code = pipe.take()
+        module = pickle.loads(pickled_module)
+        if code_of(module) != marshal.loads(code):
+            raise ReversiError("the code on disk has changed since it was imported; import it anew")
+        ranks = PipeRanks(int(os.environ[HELPER]), count, [pipe])
+        ranks.PATIENCE = math.inf  # it is for rank 0 to give up
+        with training_conditions():
+            follow(ranks, device, Builder(module))
+    except Exception as error:
+        pipe.send(str(error) or repr(error))
+    finally:
+        os._exit(0)  # the interpreter's clean-up would wait for the thread that reads the pipe
 
 
 def require_trainable(module: nn.Module, flags: Mapping[str, Any]) -> None:
@@ -7883,39 +8061,38 @@ class TerminalGame:
     def _obey(self, line: str, board: Board) -> None:
         study = self.study
         word, *rest = line.split(maxsplit=1) or ["help"]
-        match plain(word):
-            case "help" | "?":
-                print(TERMINAL_HELP)
-            case "undo":
-                study.undo(self._stops_at)
-            case "redo":
+        if (word := plain(word)) in ("help", "?"):
+            print(TERMINAL_HELP)
+        elif word == "undo":
+            study.undo(self._stops_at)
+        elif word == "redo":
+            study.redo(self._stops_at)
+        elif word == "back":
+            study.back()
+            if not self._is_ours(study.board) and study.board is not study.game[-1]:
                 study.redo(self._stops_at)
-            case "back":
-                study.back()
-                if not self._is_ours(study.board) and study.board is not study.game[-1]:
-                    study.redo(self._stops_at)
-            case "why":
-                list(map(say, explanation_lines(study.why())))
-            case "moves":
-                moves = enumerate(re.findall(SQUARE, board.transcript()), 1)
-                print(textwrap.fill("  ".join(f"{n}.{move}" for n, move in moves) or "No moves."))
-            case "save":
-                if not (name := "".join(rest).strip("'\"")) or not name.isprintable():
-                    raise ReversiError("save needs a file name, such as: save game.pgn")
-                say(study.save(Path(os.path.expanduser(name))))
-            case "new":
-                study.print_transcripts()
-                self.study = Study(Board(board.size))
-            case _ if has_ended(board):
-                raise ReversiError("the game is over")
-            case "hint":
-                self._hint(board)
-            case _ if board.turn in self.agents:
-                raise ReversiError(f"{board.turn.title()}'s move is the agent's; press Enter")
-            case "resign":
-                print(study.play(None, self._names))
-            case _:
-                print(study.play(board.parse("".join(line.split())), self._names))
+        elif word == "why":
+            list(map(say, explanation_lines(study.why())))
+        elif word == "moves":
+            moves = enumerate(re.findall(SQUARE, board.transcript()), 1)
+            print(textwrap.fill("  ".join(f"{n}.{move}" for n, move in moves) or "No moves."))
+        elif word == "save":
+            if not (name := "".join(rest).strip("'\"")) or not name.isprintable():
+                raise ReversiError("save needs a file name, such as: save game.pgn")
+            say(study.save(Path(os.path.expanduser(name))))
+        elif word == "new":
+            study.print_transcripts()
+            self.study = Study(Board(board.size))
+        elif has_ended(board):
+            raise ReversiError("the game is over")
+        elif word == "hint":
+            self._hint(board)
+        elif board.turn in self.agents:
+            raise ReversiError(f"{board.turn.title()}'s move is the agent's; press Enter")
+        elif word == "resign":
+            print(study.play(None, self._names))
+        else:
+            print(study.play(board.parse("".join(line.split())), self._names))
 
     def _hint(self, board: Board) -> None:
         reviewer = default_reviewer(self._options.networks)
@@ -9538,7 +9715,7 @@ def parsed(argv: Sequence[str]) -> Arguments:
     args, unknown = parser.parse_known_args(words)
     if unknown:
         args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    for pair in *NEEDS, *RULES_OUT:
+    for pair in (*NEEDS, *RULES_OUT):
         first, second = map(flag_name, pair)
         given = [bool(getattr(args, name)) for name in pair if name in args]
         clash = f"works only without {second}; drop it, or drop {second}"
@@ -9554,9 +9731,6 @@ def run_command(argv: Sequence[str]) -> int:
     """Run one command line, and return its exit status."""
     terminals = list(filter(os.isatty, range(3)))
     try:
-        if argv == [HELPER]:
-            help_to_train()
-            return 0
         args = parsed(argv)
         with torch_threads(1), contextlib.ExitStack() as args.at_exit:
             args.command(args)
@@ -9576,17 +9750,29 @@ def run_command(argv: Sequence[str]) -> int:
     return 0
 
 
+def shell_expanded(words: Iterable[str]) -> list[str]:
+    """Windows' shells leave ~ and patterns such as *.pt to the program."""
+    paths = map(os.path.expanduser, words)
+    return [found for path in paths for found in sorted(glob.glob(path)) or [path]]
+
+
 def main() -> NoReturn:
+    argv, encoding = sys.argv[1:], None
+    if sys.platform == "win32":  # whose files and pipes would get a code page of 256 letters
+        argv, encoding = shell_expanded(argv), None if "PYTHONIOENCODING" in os.environ else "utf-8"
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # whatever the terminal's encoding
+            stream.reconfigure(encoding=encoding, errors="replace")
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which `os._exit` would leak
     for kind in stop_signals():
         if kind.name != "SIGHUP" or signal.getsignal(kind) is not signal.SIG_IGN:  # by nohup
             signal.signal(kind, interrupt)
 
+    if HELPER in os.environ and not argv:
+        help_to_train()
+
     try:
-        status = run_command(sys.argv[1:])
+        status = run_command(argv)
     except SystemExit:  # after --help or --version
         status = 0
     except KeyboardInterrupt:  # while an error was being reported
