@@ -23,10 +23,10 @@ The script has three parts, and you can stop after any. A section uses only sect
     Learning rules    TD(λ) on afterstates, REINFORCE, DQN, AlphaZero
     Training loop     play, learn, average, report
 2. Using it
-    Messages and files, Machine, Board, Settings, Building a network, Older formats, Checkpoints,
-    Finding a network, Warm starts, Runs, Run files, Ranks, Alpha-beta, Agents, Searches for play,
-    Network agents, GTP client, Agent factory, Matches, Ratings, Review, Supervision,
-    Python interface
+    Messages and files, Machine, Board, Records, Settings, Building a network, Older formats,
+    Checkpoints, Finding a network, Warm starts, Runs, Run files, Ranks, Alpha-beta, Agents,
+    Searches for play, Network agents, GTP client, Agent factory, Matches, Ratings, Review,
+    Supervision, Python interface
 3. Front ends
     Typed games, Game files, Study, GTP engine, HTTP server, HTTP bot, Terminal, Window,
     Plots, Reports, Flags, Commands, Main
@@ -87,11 +87,11 @@ import warnings
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import IO, Any, ClassVar, Literal, NamedTuple, NoReturn, Protocol, TypeAlias, cast
+from typing import IO, Any, ClassVar, Literal, NamedTuple, NoReturn, Protocol, Self, TypeAlias, cast
 
 try:
     import numpy as np
@@ -2553,7 +2553,7 @@ def stop_requests(flag: threading.Event | None = None) -> Iterator[threading.Eve
 SMALLEST, LARGEST = 4, 16
 BOARD_SIZE = Option(8, SMALLEST, LARGEST, "squares along a side")
 BOARD_SIZES = range(SMALLEST, LARGEST + 1)
-PASS = -1
+PASS, RESIGN = -1, -2  # stand for a square
 COLORS = ("black", "white")
 PASS_WORDS = ("pass", "pa", "ps", "--")
 ANY_PASS = "|".join(PASS_WORDS)
@@ -2625,16 +2625,14 @@ class Board:
     and take squares as numbers.
     """
 
+    players = ("", "")  # Black and White, whom only a `Record` knows
+
     def __init__(self, size: int = 8) -> None:
         self.rules = checked_rules(size)
         self.start = self.position = self.rules.start  # (own, opp)
         self.moves: int = self.rules.moves(*self.position)
         self.black_to_move = True
         self.plies: list[int] = []  # squares and passes
-        self.players = ("", "")  # Black and White
-        self.occasion = ("", "")  # the event and the date
-        self.resigned = ""  # the colour that gave up here
-        self.imposed = 0  # opening moves that nobody chose
         self._past: list[tuple[int, int]] = []  # the latest positions; rebuilt when it runs out
 
     @classmethod
@@ -2686,6 +2684,12 @@ class Board:
     def turn(self) -> str:
         """The side to move: "black" or "white"."""
         return "black" if self.black_to_move else "white"
+
+    @property
+    def winner(self) -> str | None:
+        """The colour that has won; None for a draw or an unfinished game."""
+        margin = self.margin() if self.is_over() else 0
+        return "black" if margin > 0 else "white" if margin else None
 
     def disc(self, square: str) -> str | None:
         """What stands on a square: "black", "white" or None."""
@@ -2752,8 +2756,8 @@ class Board:
         board.push(move)
         return board
 
-    def copy(self) -> Board:
-        board = Board.__new__(Board)
+    def copy(self) -> Self:
+        board = object.__new__(type(self))
         vars(board).update(vars(self))
         board.plies = self.plies.copy()
         board._past = self._past.copy()
@@ -2800,8 +2804,15 @@ class Board:
         own, opp = self.position
         return self.rules.squares - (own | opp).bit_count()
 
+    def has_ended(self) -> bool:
+        """By its last move. A `Record` may also end early."""
+        return self.is_over()
+
+    def margin_for(self, color: str) -> int:
+        return self.margin() if color == "black" else -self.margin()
+
     def name_of(self, square: int) -> str:
-        return "pass" if square == PASS else square_names(self.size)[square]
+        return {PASS: "pass", RESIGN: "resign"}.get(square) or square_names(self.size)[square]
 
     def square_of(self, name: str) -> int:
         square = square_numbers(self.size).get(plain(str(name)))
@@ -2855,19 +2866,19 @@ class Board:
         except ReversiError as error:
             raise ReversiError(f"move {self.move_number()}: {error}") from None
 
-    def replay(self, text: str, ended: bool = False) -> bool:
-        """Play the moves in `text`, and return whether a result has ended the record."""
+    def replay(self, text: str, result: str = "") -> str:
+        """Play the moves in `text`, and return the result that has ended the record, if any."""
         for token in MOVE_TOKEN.finditer(plain(text)):
             kind = token.lastgroup
             is_move_number = kind == "number" and int(token[0]) <= len(self.plies) + 1
-            if kind == "move" and not ended:
+            if kind == "move" and not result:
                 self.replay_move(token[0])
             elif kind == "result":
-                ended = True
+                result = token[0]
             elif kind != "filler" and not is_move_number:
-                problem = "comes after the result" if ended else "is not a move such as f5"
+                problem = "comes after the result" if result else "is not a move such as f5"
                 raise ReversiError(f"move {self.move_number()}: {quoted(token[0])} {problem}")
-        return ended
+        return result
 
     def origin(self) -> Board:
         same_side = len(self.plies) % 2 == 0
@@ -2904,7 +2915,6 @@ class Board:
         self.position = position
         self.moves = self.rules.moves(*position)
         self.black_to_move = not self.black_to_move
-        self.resigned = ""
 
     def _objection(self, square: int) -> str:
         name, side = self.name_of(square), self.turn.title()
@@ -2917,71 +2927,6 @@ class Board:
         return f"{name} flips nothing for {side}" + ("" if self.moves else ", who must pass")
 
 
-def other_color(color: str) -> str:
-    return "white" if color == "black" else "black"
-
-
-def margin_for(color: str, board: Board) -> int:
-    """As clubs score it: whoever resigns loses by all the squares."""
-    if board.resigned:
-        return board.rules.squares * (-1 if color == board.resigned else 1)
-    return board.margin() if color == "black" else -board.margin()
-
-
-def has_ended(board: Board) -> bool:
-    return bool(board.resigned) or board.is_over()
-
-
-def club_score(board: Board) -> tuple[int, int]:
-    """Black's and White's score in a finished game, the empty squares going to the winner."""
-    squares, margin = board.rules.squares, margin_for("black", board)
-    return (squares + margin) // 2, (squares - margin) // 2
-
-
-def result_text(board: Board) -> str:
-    if board.resigned:
-        return f"{board.resigned.title()} resigns. {other_color(board.resigned).title()} wins"
-    black, white = board.count()
-    if black == white:
-        return f"Draw, {black}-{white}"
-    winner = "Black" if black > white else "White"
-    text = f"{winner} wins {max(black, white)}-{min(black, white)}"
-    if board.empties():
-        text += f" ({max(club_score(board))}-{min(black, white)} with the empty squares)"
-    return text
-
-
-def margin_text(board: Board) -> str:
-    """As in SGF and GTP."""
-    margin = margin_for("black", board)
-    winner = "B" if margin > 0 else "W"
-    return f"{winner}+{'R' if board.resigned else abs(margin)}" if margin else "0"
-
-
-def side_to_move(board: Board) -> str:
-    return "Black (X)" if board.black_to_move else "White (O)"
-
-
-def play_and_announce(board: Board, square: int) -> str:
-    """Play a square and any pass that it forces, and say so."""
-    news = f"{board.turn.title()} plays {board.name_of(square)}."
-    board.play(square)
-    if board.pass_if_forced():
-        news += f" {other_color(board.turn).title()} must pass."
-    return news
-
-
-def name_players(board: Board, black: str, white: str, event: str = "") -> None:
-    board.players, board.occasion = (black, white), (event, time.strftime("%Y.%m.%d"))
-
-
-def typed_text(board: Board) -> str:
-    """The moves, after the start position unless that is the usual one on 8x8."""
-    origin = board.origin()
-    start = "" if origin == Board() and board.plies else origin.to_string()
-    return f"{start} {board.transcript()}".strip()
-
-
 def positions_of(boards: Sequence[Board]) -> Positions:
     rules = boards[0].rules
     columns = zip(*((*board.position, board.moves) for board in boards), strict=True)
@@ -2992,6 +2937,139 @@ def require_board(board: Board, size: int | None, user: str) -> None:
     require_type("the board", board, Board, "a Board")
     if size is not None and size != board.size:
         raise ReversiError(f"{user} plays on {board_name(size)}, not on {board_name(board.size)}")
+
+
+# ==================================================================================================
+# Records
+# ==================================================================================================
+
+# Why a game may end early, and what the loser then did. A file need not say why.
+EARLY_ENDS = {
+    "resignation": "resigned",
+    "time": "lost on time",
+    "forfeit": "forfeited",
+    "": "lost early",
+}
+
+
+class Outcome(NamedTuple):
+    """How a game ended before its last move."""
+
+    winner: str
+    reason: str  # one of EARLY_ENDS
+
+    def __str__(self) -> str:
+        return f"{other_color(self.winner).title()} {EARLY_ENDS[self.reason]}"
+
+
+class Record(Board):
+    """A game as a file holds it: a board, who played it, and how it ended."""
+
+    event = date = ""
+    imposed = 0  # opening moves that nobody chose
+    outcome: Outcome | None = None
+
+    @classmethod
+    def of(
+        cls,
+        board: Board,
+        players: tuple[str, str] = ("", ""),
+        event: str = "",
+        date: str = "",
+        outcome: Outcome | None = None,
+        imposed: int = 0,
+    ) -> Record:
+        """A board that was played to its end has its own result, whatever `outcome` says."""
+        record = cls.__new__(cls)
+        vars(record).update(vars(board.copy()))
+        record.players, record.event, record.date = players, event, date
+        record.outcome = None if board.is_over() else outcome
+        record.imposed = imposed
+        record.compact()
+        return record
+
+    @property
+    def winner(self) -> str | None:
+        return self.outcome.winner if self.outcome else super().winner
+
+    def has_ended(self) -> bool:
+        return bool(self.outcome) or self.is_over()
+
+    def margin_for(self, color: str) -> int:
+        """As clubs score it: whoever gives up loses by all the squares."""
+        if not self.outcome:
+            return super().margin_for(color)
+        return self.rules.squares * (1 if color == self.outcome.winner else -1)
+
+    def play(self, square: int) -> None:
+        """Resigning is a move too."""
+        if square == RESIGN:
+            self.resign(self.turn)
+        else:
+            super().play(square)
+
+    def resign(self, color: str) -> None:
+        self.outcome = Outcome(other_color(color), "resignation")
+
+    def _hand_over(self, position: tuple[int, int]) -> None:
+        super()._hand_over(position)
+        self.outcome = None  # whoever moves on, or back, has another game
+
+
+def other_color(color: str) -> str:
+    return "white" if color == "black" else "black"
+
+
+def today() -> str:
+    return time.strftime("%Y.%m.%d")
+
+
+def club_score(board: Board) -> tuple[int, int]:
+    """Black's and White's score in a finished game, the empty squares going to the winner."""
+    squares, margin = board.rules.squares, board.margin_for("black")
+    return (squares + margin) // 2, (squares - margin) // 2
+
+
+def result_text(board: Board) -> str:
+    winner, (black, white) = (board.winner or "").title(), board.count()
+    if isinstance(board, Record) and board.outcome:
+        return f"{board.outcome}. {winner} wins".replace("resigned", "resigns")
+    if not winner:
+        return f"Draw, {black}-{white}"
+    text = f"{winner} wins {max(black, white)}-{min(black, white)}"
+    if board.empties():
+        text += f" ({max(club_score(board))}-{min(black, white)} with the empty squares)"
+    return text
+
+
+def margin_text(board: Board) -> str:
+    """As in SGF and GTP: B+12, or W+R after a resignation."""
+    if not board.winner:
+        return "0"
+    is_early = isinstance(board, Record) and board.outcome
+    amount = is_early.reason[:1] if is_early else board.margin_for(board.winner)
+    return f"{board.winner[0]}+{amount}".upper()
+
+
+def side_to_move(board: Board) -> str:
+    return "Black (X)" if board.black_to_move else "White (O)"
+
+
+def play_and_announce(board: Board, square: int) -> str:
+    """Play a square and any pass that it forces, and say so."""
+    mover = board.turn.title()
+    board.play(square)
+    if square == RESIGN:
+        return f"{result_text(board)}."
+    passes = f" {other_color(board.turn).title()} must pass." if board.pass_if_forced() else ""
+    return f"{mover} plays {board.name_of(square)}.{passes}"
+
+
+def typed_text(board: Board) -> str:
+    """The moves, after the start position unless that is the usual one on 8x8."""
+    origin = board.origin()
+    start = "" if origin == Board() and board.plies else origin.to_string()
+    return f"{start} {board.transcript()}".strip()
 
 
 # ==================================================================================================
@@ -4794,7 +4872,7 @@ class Agent(ABC):
         opinions = []
         for board, asked in zip(boards, settled, strict=True):
             if not asked.moves:
-                opinions.append(Opinion(PASS, margin_for(board.turn, board), exact=True))
+                opinions.append(Opinion(PASS, board.margin_for(board.turn), exact=True))
             elif asked is board:
                 opinions.append(next(considered))
             else:
@@ -4807,7 +4885,10 @@ class Agent(ABC):
         require_type("the board", board, Board, "a Board")
         if board.is_over():
             raise ReversiError("the game is over, so there is no move to choose")
-        return board.name_of(self.opinions([board])[0].square) if board.moves else "pass"
+        square = self.opinions([board])[0].square if board.moves else PASS
+        if square == RESIGN:  # which only a match or a game at the screen can take
+            raise RunError(f"{self.name} resigned")
+        return board.name_of(square)
 
     def search(self, board: Board) -> list[SearchRow]:
         """What its search sees of each legal square. The first is the one that it plays."""
@@ -5291,10 +5372,6 @@ MAX_GTP_LINE = 4096
 GTP_REPLY = re.compile(r"([=?])\d*(\s.*|$)")
 
 
-class ResignationError(RunError):
-    """In a match or at the terminal, this only ends the game."""
-
-
 def command_words(command: str) -> list[str]:
     words = shlex.shlex(command, posix=True)
     words.whitespace_split, words.commenters = True, ""
@@ -5387,7 +5464,7 @@ class GtpAgent(Agent):
 
         reply = self._engine.ask(f"genmove {board.turn}")
         if reply.lower() == "resign":
-            raise ResignationError(f"the engine '{self._engine.command}' resigned")
+            return RESIGN
         try:
             square = board.after(reply).plies[-1]
         except ReversiError as error:
@@ -5512,6 +5589,15 @@ def depth_agent(kind: str, depth: int, options: AgentOptions) -> Agent:
     return agent
 
 
+def options_for_levels(first: Agent, options: AgentOptions) -> AgentOptions:
+    """For a level that is chosen during a game, in place of the `first` opponent.
+
+    --checkpoint is for the levels only if it came with one, or if no network is shipped.
+    """
+    is_for_levels = isinstance(first, LevelAgent) or not shipped_checkpoint(options.size).exists()
+    return options if is_for_levels else options.for_opponent()
+
+
 def build_evaluator(options: AgentOptions) -> Evaluator:
     if callable(options.evaluator):
         return functools.partial(rated_by_user, options.evaluator)
@@ -5583,7 +5669,7 @@ class MatchResult:
     margin_ci: tuple[float, float]
 
     @functools.cached_property
-    def boards(self) -> list[Board]:
+    def boards(self) -> list[Record]:
         """Each game at its end. It is no field, so that `asdict` still gives plain numbers."""
         return []
 
@@ -5650,7 +5736,7 @@ def random_openings(size: int, seed: int) -> Iterator[Board]:
 
 def openings_from(games: Sequence[Board], seed: int) -> Iterator[Board]:
     """Endless openings in a seeded order. An archive of whole games gives their first moves."""
-    if any(game.is_over() for game in games):
+    if any(game.has_ended() for game in games):
         plies = opening_plies(games[0].size)
         games = [list(itertools.islice(game.history(), plies + 1))[-1] for game in games]
     distinct = list({game.to_string(): game for game in games if not game.is_over()}.values())
@@ -5661,7 +5747,7 @@ def openings_from(games: Sequence[Board], seed: int) -> Iterator[Board]:
 
 
 class MatchGame(NamedTuple):
-    board: Board
+    board: Record
     opening: int  # its number
     color: str  # the first agent's
 
@@ -5673,8 +5759,9 @@ class Match:
         self.agents = agent, opponent
         self.seed = seed
         self.games: list[MatchGame] = []
+        names = {"black": (agent.name, opponent.name), "white": (opponent.name, agent.name)}
         self._starts = (
-            MatchGame(board.copy(), number, color)
+            MatchGame(Record.of(board, names[color], date=today()), number, color)
             for number, board in enumerate(openings)
             for color in COLORS
         )
@@ -5686,32 +5773,24 @@ class Match:
         while (left := games - len(self.games)) > 0:
             # Games go in whole waves, so that a short match is not biased towards short games.
             wave = list(itertools.islice(self._starts, min(left, at_once)))
-            for game in wave:
-                black, white = self.agents if game.color == "black" else reversed(self.agents)
-                name_players(game.board, black.name, white.name)
-                game.board.resigned = ""  # where the opening was a game that was given up
             try:
-                while running := [game for game in wave if not has_ended(game.board)]:
+                while running := [game for game in wave if not game.board.has_ended()]:
                     self._take_turns(running)
                     filled = (1 - game.board.empties() / game.board.rules.squares for game in wave)
                     earlier, shown = shown, len(self.games) + sum(filled)
                     yield shown - earlier
             finally:
-                self.games += [game for game in wave if has_ended(game.board)]
+                self.games += [game for game in wave if game.board.has_ended()]
 
     def _take_turns(self, running: Sequence[MatchGame]) -> None:
         for agent, is_first in zip(self.agents, (True, False), strict=True):
             waiting = [
-                game.board
-                for game in running
-                if game.board.moves and (game.board.turn == game.color) == is_first
+                board
+                for board, _, color in running
+                if board.moves and not board.outcome and (board.turn == color) == is_first
             ]
-            try:
-                for board, opinion in zip(waiting, agent.opinions(waiting), strict=True):
-                    board.play(opinion.square)
-            except ResignationError:  # engines play one game at a time
-                waiting[0].resigned = waiting[0].turn
-                return
+            for board, opinion in zip(waiting, agent.opinions(waiting), strict=True):
+                board.play(opinion.square)
 
         for game in running:
             game.board.pass_if_forced()
@@ -5720,7 +5799,7 @@ class Match:
     def pairs(self) -> list[list[int]]:
         """The first agent's margins on each opening."""
         by_opening = itertools.groupby(self.games, lambda game: game.opening)
-        return [[margin_for(game.color, game.board) for game in games] for _, games in by_opening]
+        return [[game.board.margin_for(game.color) for game in games] for _, games in by_opening]
 
     def result(self) -> MatchResult:
         distinct = {(game.board.start, *game.board.plies) for game in self.games}
@@ -5777,7 +5856,7 @@ def disc_losses(agent: Agent, solved: Sequence[SolvedPosition]) -> Iterator[floa
         for (board, best, scores), opinion in zip(wave, opinions, strict=True):
             score: float | None = scores.get(opinion.square)
             if score is None:
-                child = board.after(board.name_of(opinion.square))
+                child = board.after(board.name_of(opinion.square))  # which refuses a resignation
                 advice = f"list the score of every move in {board.to_string()}"
                 require_feasible(child, None, True, MAX_SEARCH_NODES, advice)
                 score = -Search(child).run().score
@@ -5956,7 +6035,8 @@ class Review:
     MOST_SECOND_LOOKS = 8
     RIVALS_WITHIN = 8  # discs of the best move: only those moves get the second look
 
-    def __init__(self, game: Board, reviewer: Reviewer) -> None:
+    def __init__(self, game: Record, reviewer: Reviewer) -> None:
+        self.game = game
         self.reviewer = reviewer
         self.played = list(map(game.name_of, game.played()))
         self.boards = [*game.turns(), game.copy()]
@@ -6002,7 +6082,9 @@ class Review:
             board, ranking = self.boards[at], self._ratings[at]
             side = 1 if board.black_to_move else -1
             played = next(entry for entry in ranking if entry.move == move)
-            loss = max(0, ranking[0].score - max(played.score, side * lead)) * (at >= end.imposed)
+            loss = max(0, ranking[0].score - max(played.score, side * lead)) * (
+                at >= self.game.imposed
+            )
 
             best = ranking[0] if loss else played
             moves[at] = ReviewedMove(
@@ -6039,6 +6121,10 @@ class Review:
         """The positions of each side's worst moves, of those that are sure."""
         sure = {at: move for at, move in self.moves().items() if self._is_sure(at)}
         return self._largest_losses(sure)
+
+    def total_losses(self) -> dict[str, int]:
+        moves = self.moves().values()
+        return {color: sum(move.loss for move in moves if move.color == color) for color in COLORS}
 
     def _is_sure(self, at: int) -> bool:
         return at in self._second_looks or all(one.exact for one in self._ratings[at])
@@ -6687,60 +6773,91 @@ class Games:
 # ==================================================================================================
 
 # Every square that is written in a file is played, or stands in a comment, a tag or a title, or is
-# named in an error. A typed line is LABEL BOARD MOVES REMARK, and any part may be missing.
+# named in an error. A typed line is LABEL BOARD MOVES REMARK, and any part may be missing:
+#
+#     Game 3:  ---OX--- ... X  1. f5 d6 2. c3  (Tiger)  # a comment
+#
+# The patterns below read lines that `plain` has put in lower case.
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_FILE_GAMES = 500_000
 
 LETTER = "[a-zß-\u052f]"  # of the Latin, Greek and Cyrillic alphabets
 COLUMN = "[a-z\u0370-\u052f]"  # those that could be a column's, or pass for one
-SQUARE = r"[a-p]\d{1,2}(?!\d)"
-ANY_SQUARE = re.compile(rf"(?<![a-z]{{2}}){SQUARE}")  # but not the end of a word such as round1
+SQUARE = r"[a-p]\d{1,2}(?!\d)"  # f5, p16
+ANY_SQUARE = re.compile(rf"(?<![a-z]{{2}}){SQUARE}")  # but not the d1 of "round1"
+COMMENT_LINE = r"[ \t]*(?:%|\#(?!\d))"  # "% note" and "# note", but not the label "#1"
 
-HAS_DISCS = r"(?=[-.*\s/]{0,600}+[xobw]++(?![a-z]))"  # unlike a ruled line
-CELLS = (
-    rf"{HAS_DISCS}(?:[-.xo*bw][\s/]*+){{{SMALLEST**2 - 1},{LARGEST**2}}}"
-    rf"[-.xo*bw](?=[^a-z\d]|$|{SQUARE})"
-)
-SCORES = r"(?:\s*+;\s*+(?:\w++\s*+:\s*+)?[-+]?\d++(?=\s*(?:[;%#]|$)))*+"  # as in OBF
-BETWEEN_MOVES = rf"(?:{ANY_PASS}|{RESULT}|{BARE_NUMBER}|{FILLER})*+"
-GLUED_ON = rf"(?<=\d){LETTER}.*"  # counts as a move, so that replaying names the fault
-MOVES = rf"(?:{BETWEEN_MOVES}{SQUARE})*+(?:{GLUED_ON}|{BETWEEN_MOVES}$)?"
-FIRST_SQUARE = rf"(?<!{LETTER})(?={SQUARE}(?!:))"
-FIRST_PASS = (
-    rf"^(?!---)(?=(?:\d++[.):]*\s*)?(?:(?:{ANY_PASS})[\s,;]*+)++(?:\d++\W*)?(?:{SQUARE}|$))"
-)
-TYPED_LINE = re.compile(
-    rf"(?P<label>.*?)(?:(?<![\w*.-])(?P<cells>{CELLS})(?P<scores>{SCORES})|{FIRST_SQUARE}"
-    rf"|{FIRST_PASS})(?P<moves>{MOVES})(?P<remark>(?:[^#%]|#\d|(?<=\d)%)*+)"
+MARK = r"(?:[-.xo*bw][\s/]*+)"  # one cell of a board, and the gap after it
+HAS_DISCS = rf"""
+    (?= [-.*\s/]{{0,600}}+ [xobw] )                             # unlike a ruled line: ****----
+    (?= {MARK}{{4}} [-.\s/]{{0,600}}+ {MARK}{{5}} )             # inside, unlike: ....... bob
+"""
+CELLS = rf"""
+    {HAS_DISCS} {MARK}{{{SMALLEST**2 - 1},{LARGEST**2}}}        # -----ox--xo-----
+    [-.xo*bw] (?= [^a-z\d] | $ | {SQUARE} )                     # x, but not the b of b2 or black
+"""
+BOARD = re.compile(CELLS, re.VERBOSE)
+
+# A board that is typed in rows counts as one line, together with the rest of its paragraph.
+LINE = re.compile(
+    rf"""(?=\S) (?:
+        {HAS_DISCS} (?: [ \t]*+ (?:[-.xo*bw][ \t]*+){{{SMALLEST},{LARGEST}}} \n ){{3,}}+ (?:.+\n?)*+
+      | .+
+    )""",
+    re.VERBOSE | re.IGNORECASE,
 )
 
-ROW_OF_CELLS = rf"[ \t]*+(?:[-.xo*bw][ \t]*+){{{SMALLEST},{LARGEST}}}\n"
-BOARD_IN_ROWS = rf"{HAS_DISCS}(?:{ROW_OF_CELLS}){{3,}}+(?:.+\n?)*+"
-LINE = re.compile(rf"(?i)(?=\S)(?:{BOARD_IN_ROWS}|.+)")  # rows come with their whole paragraph
-NO_COMMENT = "^(?![#%] )"  # at the start of a line
-COMMENT = re.compile(r"^(?:%|#(?!\d)).*|(?<=\s)#\s++(?!\d|\w++\s*:).*")
-
-MISSPELT = rf"{COLUMN}\W?\d{{1,2}}+|\d{COLUMN}(?!{LETTER})"  # c-4, 4c, or a Cyrillic c
-MISSPELT_FIRST = re.compile(
-    r"(?:\W|\d+[.):])*"  # separators and move numbers
-    rf"({COLUMN}\W?\d{{1,2}}\w?|\d?{COLUMN}|[a-p][a-z]|(?<=\s)\d)(?![\w.:/-])"
+BETWEEN_MOVES = rf"(?:{ANY_PASS}|{RESULT}|{BARE_NUMBER}|{FILLER})*+"  # ", pass 12. "
+GAME = re.compile(
+    rf"""
+    (?:                                                         # It begins with
+        (?<![\w*.-]) (?P<cells> {CELLS} )                       # a board,
+        (?P<scores> (?: \s*+;\s*+ (?:\w++\s*+:\s*+)? [-+]?\d++  # and in OBF "; g8:+18",
+                        (?=\s*(?:[;%]|$)) )*+ )
+      | (?<!{LETTER}) (?= {SQUARE} (?!:) )                      # or a square, but no label "b2:",
+      | ^ (?!---) (?= (?:\d++[.):]*\s*)?                        # or a pass: "5. pass 6. e3".
+                      (?: (?:{ANY_PASS}) [\s,;]*+ )++ (?:\d++\W*)? (?:{SQUARE}|$) )
+    )
+    (?P<moves> (?: {BETWEEN_MOVES} {SQUARE} ){{0,{LARGEST**2}}}+ (?: {BETWEEN_MOVES} $ )? )
+    """,
+    re.VERBOSE,
 )
-NO_TITLE = re.compile(
-    rf"^[\W\d]*+(?:(?:{ANY_PASS}|{COLUMN}\W?\d)[\W\d]*+)++$"
-    rf"|^\d++\.++\s*{COLUMN}{{1,2}}$"  # a numbered move with no row
-    rf"|(?<!{LETTER})(?:(?:{MISSPELT})[\W_]*+){{3}}|(?:\d{COLUMN}){{3}}"
-    r"|(?:[1-8]{2}[\W_]*+){9}"  # 56 64 33, as WTHOR numbers squares
-    r"|(?:\ufffd[^\ufffd]?){40}"  # as many letters in another encoding may be full-width moves
+
+# Words after a game are a remark, unless they begin like one more move.
+MISTYPED_MOVE = re.compile(
+    rf"""
+    (?: \W | \d+[.):] )*                                        # after separators and numbers:
+    (?: {COLUMN}\W?\d{{1,2}}\w?                                 # c-4, z4, or a Cyrillic c and a 4
+      | \d?{COLUMN}                                             # 4c, or c alone
+      | [a-p][a-z]                                              # cc
+      | (?<=\s)\d                                               # 4 alone
+    ) (?![\w.:/-])
+    """,
+    re.VERBOSE,
+)
+
+# A line with no square is a title, unless it looks like moves in a notation that is not read.
+OTHER_NOTATION = re.compile(
+    rf"""
+      ^[\W\d]*+ (?: (?:{ANY_PASS}|{COLUMN}\W?\d) [\W\d]*+ )++ $   # all of it: "2. s3"
+    | ^\d++\.++ \s* {COLUMN}{{1,2}} $                             # a move with no row: "2. c"
+    | (?<!{LETTER}) (?: (?: {COLUMN}\W?\d{{1,2}}+                 # three of: c-4 e-3 f-4
+                          | \d{COLUMN}(?!{LETTER}) ) [\W_]*+ ){{3}}   # or of: 4c 3e 4f
+    | (?:\d{COLUMN}){{3}}                                         # 4c3e4f
+    | (?:[1-8]{{2}}[\W_]*+){{9}}                                  # 56 64 33 ..., as in WTHOR
+    | (?:\ufffd[^\ufffd]?){{40}}                                  # wide letters, wrongly decoded
+    """,
+    re.VERBOSE,
 )
 
 
 @contextlib.contextmanager
-def errors_at(place: str) -> Iterator[None]:
+def errors_at(place: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except ReversiError as error:
-        raise ReversiError(f"{place}{error}") from None
+        raise ReversiError(f"{place}{error}{advice}") from None
 
 
 def with_lines(pattern: re.Pattern[str], text: str, line: int = 1) -> Iterator[tuple[int, Found]]:
@@ -6752,11 +6869,36 @@ def with_lines(pattern: re.Pattern[str], text: str, line: int = 1) -> Iterator[t
         yield line, match
 
 
+def first_squares(text: str) -> list[str]:
+    """Two are enough to tell a title from a game."""
+    return [found[0] for found in itertools.islice(ANY_SQUARE.finditer(text), 2)]
+
+
+def game_in(line: str) -> Found | None:
+    """None if there is no game, or only a lone square after a word, as in "Group A1"."""
+    if not (game := GAME.search(line)):
+        return None
+    is_after_a_word = re.search(r"[^\W\d_][\w\s#.()\[-]*$", line[: game.start()][-40:])
+    is_lone = not game["cells"] and len(first_squares(line)) == 1
+    return None if is_lone and is_after_a_word else game
+
+
+def without_comment(line: str) -> str:
+    """The one place that decides what is a comment in typed text."""
+    if re.match(COMMENT_LINE, line):
+        return ""
+    # A lone # starts one, unless it starts a label, as in "Game # 1" or "Table # A:".
+    line = re.split(r"(?<=\s)#\s++(?!\d|\w++\s*:)", line, maxsplit=1)[0]
+    if "#" in line and (game := game_in(line)):  # after a game, any # that numbers nothing does
+        mark = re.compile(r"#(?!\d)").search(line, game.end())
+        return line[: mark.start()] if mark and game_in(line[: mark.start()]) else line
+    return line
+
+
 def uncommented_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
-    """A board that is typed in rows comes as one line. A line that is all comment comes empty."""
+    """With their numbers. A line that is all comment comes empty."""
     for number, match in with_lines(LINE, text, first):
-        rows = plain(match[0]).split("\n")
-        yield number, " ".join(COMMENT.sub("", row) for row in rows).strip()
+        yield number, " ".join(map(without_comment, plain(match[0]).split("\n"))).strip()
 
 
 def require_few_games(games: Iterable[object]) -> None:
@@ -6765,98 +6907,169 @@ def require_few_games(games: Iterable[object]) -> None:
         raise ReversiError(f"more than the limit of {MAX_FILE_GAMES:,} games; split the file")
 
 
-def require_title(text: str) -> None:
-    """Words that are skipped may name one square, as "Group A1" does, but hold no game."""
+def require_title(text: str, *boards: Board) -> None:
+    """Words that are skipped may name one square, as "Group A1" does, if no board could play it."""
+    squares = first_squares(text)
+    if len(squares) == 1 and any(could_play(board, squares[0]) for board in boards):
+        doubt = f"{quoted(squares[0])} may be a move or part of a title"
+        raise ReversiError(f"{doubt}; put # before a title, and no word before a move")
     if DIAGRAM_ROW.match(text):
         Board.from_string(text)  # which refuses it as that
-    if len(ANY_SQUARE.findall(text)) > 1 or NO_TITLE.search(text):
+    if len(squares) > 1 or OTHER_NOTATION.search(text):
         raise ReversiError(f"{quoted(text)} is neither a title nor moves such as f5")
+
+
+def could_play(board: Board, square: str) -> bool:
+    """A record may leave out the pass that comes first."""
+    return square in (board.after("pass") if board.must_pass() else board).legal_moves()
 
 
 def require_titles(text: str, first: int = 1) -> None:
     """Between the games of a format there may be titles, and nothing else."""
     for number, line in uncommented_lines(text, first):
         with errors_at(f"line {number}: "):
-            if "]" in line or "(;" in line or game_parts(line, Board()):
+            if "]" in line or "(;" in line or game_in(line):
                 raise ReversiError(f"{quoted(line)} is not part of a game")
+            require_title(line, Board())
 
 
-def game_parts(line: str, *boards: Board) -> Found | None:
-    """None for a title. A lone square after a word is in one, unless a board could play it."""
-    parts = TYPED_LINE.match(line)
-    squares = ANY_SQUARE.findall(line)
-    is_after_a_word = parts and re.search(r"[^\W\d_][\w\s#.()\[-]*$", parts["label"][-40:])
-    if parts and (parts["cells"] or len(squares) != 1 or not is_after_a_word):
-        if len(ANY_SQUARE.findall(parts["label"])) > 1:
-            require_title(parts["label"])
-        return parts
-    if any(square in board.legal_moves() for board in boards for square in squares):
-        doubt = f"{quoted(squares[0])} may be a move or part of a title"
-        raise ReversiError(f"{doubt}; put # before a title")
-    require_title(line)
-    return None
+def outcome_in(words: str) -> Outcome | None:
+    """From "black resigned", "white wins on time" and their like."""
+    if lost := re.search(
+        r"(black|white) (resign(s|ed)|los(t|es) on time|forfeit|lost early)", words
+    ):
+        return Outcome(other_color(lost[1]), reason_in(lost[2]))
+    won = re.search(r"(black|white) (?:wins|won) (?:by|on) (resignation|time|forfeit)", words)
+    return won and Outcome(won[1], won[2])
 
 
-def play_typed(board: Board, parts: Found) -> bool:
-    """Returns whether the game has ended. Its remark may hold no move, nor a mistyped one."""
-    has_result, remark = board.replay(parts["moves"]), parts["remark"]
-    if ANY_SQUARE.search(remark) or (MISSPELT_FIRST.match(remark) and not board.is_over()):
+def reason_in(words: str) -> str:
+    stems = {"resign": "resignation", "time": "time", "forfeit": "forfeit"}
+    return next((reason for stem, reason in stems.items() if stem in words), "")
+
+
+def typed_game(game: Found, so_far: Board) -> Record:
+    """`so_far` with a line's moves. Its label may hold no game, and its remark no move."""
+    label, remark = game.string[: game.start()], game.string[game.end() :]
+    if len(first_squares(label)) > 1:
+        require_title(label)
+    board = Board.from_string(game["cells"]) if game["cells"] else so_far.copy()
+    board.replay(game["moves"])
+
+    is_glued = game["moves"] and re.match(LETTER, remark)  # f5d6x
+    is_mistyped = MISTYPED_MOVE.match(remark) and not board.is_over()
+    if is_glued or is_mistyped or ANY_SQUARE.search(remark):
         stray = quoted(remark.strip())
         raise ReversiError(f"move {board.move_number()}: {stray} is not a move such as f5")
-    if resignation := re.search(r"(black|white) resign(s|ed)", remark):
-        note_resignation(board, resignation[1])
-    board.compact()
-    return has_result or has_ended(board)
+    return Record.of(board, outcome=outcome_in(remark))
 
 
-def note_resignation(board: Board, color: str) -> None:
-    board.resigned = "" if board.is_over() else color
+class Layout(NamedTuple):
+    """One way in which the lines of a file may make games."""
+
+    reach: float  # a game goes on in a line that is no further down than this
+    by_number: bool = True  # and in any line that begins with the number of its next move
 
 
-def has_next_number(line: str, board: Board) -> bool:
-    """Games are numbered by the move, or by the pair of moves."""
-    number = re.match(r"(\d{1,3})[.):\s]", line)
-    return bool(number and int(number[1]) in (board.move_number(), (board.move_number() + 1) / 2))
+A_GAME_A_LINE, A_NUMBERED_LIST = Layout(0), Layout(0, by_number=False)
+A_GAME_A_PARAGRAPH, A_GAME_A_TITLE = Layout(1), Layout(math.inf)
 
 
-def play_lines(text: str, size: int, reach: float, by_number: bool, games: list[Board]) -> None:
-    """Add the games. One goes on in a line within `reach`, or `by_number` in that of its next move.
-
-    A name, a board, a title or a result always ends it.
-    """
-    is_open, above = False, 0
-    for number, line in uncommented_lines(text):
-        if not line:  # a comment neither joins two games nor parts one
-            above += 1
-            continue
-        with errors_at(f"line {number}: "):
-            parts = game_parts(line, Board(size), *games[-1:])
-        is_near, above = number - above <= reach, number
-        if not parts:
-            is_open = False
-            continue
-
-        is_named = parts["cells"] or re.search(r"[^\W\d_]", parts["label"])
-        is_next = is_open and by_number and has_next_number(line, games[-1])
-        goes_on = is_open and not is_named and (is_near or is_next)
-        with errors_at(f"line {number}, game {len(games) + (not goes_on)}, "):
-            if not goes_on:
-                games.append(Board.from_string(parts["cells"]) if parts["cells"] else Board(size))
-            is_open = not play_typed(games[-1], parts)
+class TypedLine(NamedTuple):
+    number: int
+    gap: int  # 1 if it follows the last one directly. Comments neither join games nor part them
+    text: str
+    game: Found | None
 
 
-def typed_games(text: str, size: int) -> list[Board]:
-    """The first layout in which all is legal: a game to a line, to a paragraph, or to a title."""
-    require_few_games(re.finditer(rf"(?im){NO_COMMENT}.*?(?:[a-pａ-ｐ]\d|[-.xo*bw]{{16}})", text))
-    failures = []
-    for reach, by_number in (0, True), (0, False), (1, True), (math.inf, True):
-        games: list[Board] = []
-        try:
-            play_lines(text, size, reach, by_number, games)
-            return games
-        except ReversiError as error:
-            failures.append((sum(len(game.plies) for game in games), error))
-    raise max(failures, key=lambda failure: failure[0])[1]  # of the layout that came furthest
+class TypedGames:
+    """Reads typed text under any layout. The layouts share each game that they agree on."""
+
+    def __init__(self, text: str, size: int) -> None:
+        self._start = Board(size)
+        self._played: dict[tuple[int, int], Record] = {}  # by its first and last line
+        self._faults: list[tuple[int, ReversiError]] = []  # with their lines
+        self._lines, above = [], 0
+        for number, line in uncommented_lines(text):
+            if line:
+                self._lines.append(TypedLine(number, number - above, line, game_in(line)))
+            above = number if line else above + 1
+
+    def read(self, prefers_lines: bool) -> list[Record]:
+        by_line = self._games(A_GAME_A_LINE) or self._games(A_NUMBERED_LIST)
+        joined = None if by_line and prefers_lines else self._games(A_GAME_A_PARAGRAPH)
+        if by_line and joined and len(joined) < len(by_line):
+            raise self._doubt(min(by_line.keys() - joined.keys()))
+
+        games = by_line or joined or self._games(A_GAME_A_TITLE)
+        if games is None:  # the fault of the layout that came furthest
+            raise max(self._faults, key=lambda fault: fault[0])[1]
+        return list(games.values())
+
+    def _doubt(self, number: int) -> ReversiError:
+        above = [line for line in self._lines if line.number < number][-1]
+        result = result_in(above)
+        return ReversiError(
+            f"line {number} is legal both as more of the game above and as a new game; "
+            + (f"remove {quoted(result)} if it is no result, " if result else "join the lines, ")
+            + "or put an empty line between the games"
+        )
+
+    def _games(self, layout: Layout) -> dict[int, Record] | None:
+        """By their first lines; None if that layout has a fault."""
+        games: dict[int, Record] = {}
+        first, above = 0, None
+        for line in self._lines:
+            last = games.get(first, self._start)
+            try:
+                if not line.game:
+                    with errors_at(f"line {line.number}: "):
+                        require_title(line.text, self._start, last)
+                elif above and goes_on(last, above, line, layout):
+                    advice = "; if a new game begins here, put an empty line before it"
+                    games[first] = self._game(first, line, last, len(games), advice)
+                else:
+                    first = line.number
+                    games[first] = self._game(first, line, self._start, len(games) + 1)
+            except ReversiError as error:
+                self._faults.append((line.number, error))
+                return None
+            above = line if line.game else None
+        return games
+
+    def _game(
+        self, first: int, line: TypedLine, so_far: Board, count: int, advice: str = ""
+    ) -> Record:
+        if line.game and (first, line.number) not in self._played:
+            with errors_at(f"line {line.number}, game {count}, ", advice):
+                self._played[first, line.number] = typed_game(line.game, so_far)
+        return self._played[first, line.number]
+
+
+def result_in(line: TypedLine) -> str:
+    tokens = MOVE_TOKEN.finditer(line.game["moves"] if line.game else "")
+    return next((token["result"] for token in tokens if token["result"]), "")
+
+
+def goes_on(game: Board, above: TypedLine, line: TypedLine, layout: Layout) -> bool:
+    """A name, a board and the end of the last game each begin a new one."""
+    if not line.game or line.game["cells"] or game.has_ended():
+        return False
+    if re.search(r"[^\W\d_]", line.text[: line.game.start()]):
+        return False
+
+    number = re.match(r"(\d{1,3})[.):\s]", line.text)  # of the move, or of the pair of moves
+    is_next = bool(number and int(number[1]) in (game.move_number(), (game.move_number() + 1) / 2))
+    is_near = line.gap <= layout.reach
+    if not is_near and not (is_next and layout.by_number):
+        return False
+    return not result_in(above) or (is_near and is_next)  # 0:03 may be a clock's time
+
+
+def typed_games(text: str, size: int, prefers_lines: bool) -> list[Record]:
+    has_game = rf"(?im)^(?!{COMMENT_LINE}).*?(?:[a-pａ-ｐ]\d|[-.xo*bw]{{{SMALLEST**2}}})"
+    require_few_games(re.finditer(has_game, text))
+    return TypedGames(text, size).read(prefers_lines)
 
 
 # ==================================================================================================
@@ -6864,13 +7077,16 @@ def typed_games(text: str, size: int) -> list[Board]:
 # ==================================================================================================
 
 CSV_MOVES = r"(?:game[_ ]?)?(?:moves|move[_ ]?list|transcript)"
-CSV_HEADER = re.compile(rf'(?im){NO_COMMENT}(?=.*?([,;\t]))(?:.*\1)?[ "]*{CSV_MOVES}[ "]*(?:\1|$)')
+CSV_COMMENT = "[#%] "  # at the start of a row. Without the space, it may be a name or a heading
+CSV_HEADER = re.compile(
+    rf'(?im)^(?!{CSV_COMMENT})(?=.*?([,;\t]))(?:.*\1)?[ "]*{CSV_MOVES}[ "]*(?:\1|$)'
+)
 PGN_TAG = (
     r'\[[ \t]*(?P<tag>\w{1,40})[ \t]*["“]'
     r'(?P<value>(?:[^"\\\n]|\\.){0,1000}+(?="[ \t]*\])|[^\n]{0,1000}?)["”][ \t]*\]'
 )
 PGN_TOKEN = re.compile(
-    PGN_TAG + r"|(?P<comment>\{[^}]*\})|[;%][^\n]*|#(?!\d)[^\n]*|\$\d+|(?P<bracket>[()])"
+    rf"(?m){PGN_TAG}|(?P<comment>\{{[^}}]*\}})|(?:;|^{COMMENT_LINE}).*|\$\d+|(?P<bracket>[()])"
     r"|(?P<text>[^\s][^\n\[{();$]*)"
 )
 PGN_VARIANTS = ("", "othello", "reversi", "standard", "from position", "xot")
@@ -6894,7 +7110,7 @@ OTHER_FORMATS = {
 }
 
 
-def csv_games(text: str, header: Found, size: int) -> Iterator[Board]:
+def csv_games(text: str, header: Found, size: int) -> Iterator[Record]:
     """The column that the header names. The other named ones are tags, and may hold the start."""
     require_titles(text[: header.start()])
     require_few_games(re.finditer(r"(?m)^.*\w", text[header.end() :].partition("\n")[2]))
@@ -6906,7 +7122,7 @@ def csv_games(text: str, header: Found, size: int) -> Iterator[Board]:
         names, count = list(map(plain, next(rows))), 0
         by_doubt = sorted(names, key=lambda name: name == "moves")  # which may be their number
         column = names.index(next(name for name in by_doubt if re.fullmatch(CSV_MOVES, name)))
-        for row in (row for row in rows if row and not row[0].startswith(("# ", "% "))):
+        for row in (row for row in rows if row and not re.match(CSV_COMMENT, row[0])):
             with errors_at(f"line {above + rows.line_num}, game {count + 1}, "):
                 if board := csv_game(row, names, column, size):
                     count += 1
@@ -6918,50 +7134,63 @@ def csv_games(text: str, header: Found, size: int) -> Iterator[Board]:
         csv.field_size_limit(usual_limit)
 
 
-def csv_game(row: list[str], names: list[str], column: int, size: int) -> Board | None:
+def csv_game(row: list[str], names: list[str], column: int, size: int) -> Record | None:
     cells = [" ".join(line for _, line in uncommented_lines(cell)) for cell in row]
     moves, following, *_ = *cells[column:], "", ""
-    start = next((cell for cell in cells if cell != moves and re.fullmatch(CELLS, cell)), "")
-    if not (parts := game_parts(f"{start} {moves}".strip(), Board(size))):
+    start = next((cell for cell in cells if cell != moves and BOARD.fullmatch(cell)), "")
+    if not (game := game_in(f"{start} {moves}".strip())):
+        require_title(moves, Board(size))
+        advice = f"; the column {quoted(names[column])} holds none, so head theirs 'transcript'"
+        if others := [cell for cell in cells if len(first_squares(cell)) > 1]:
+            raise ReversiError(f"{quoted(others[0])} are moves{advice}")
         require_title(" ".join(cells))
         return None
-    play_typed(board := Board.from_string(parts["cells"]) if parts["cells"] else Board(size), parts)
+    record = typed_game(game, Board(size))
 
     unnamed = (cell for name, cell in itertools.zip_longest(names, cells) if cell and not name)
     strays = [cell for cell in unnamed if ANY_SQUARE.search(cell)]
-    if re.match(SQUARE, following) and following[:2] in board.legal_moves():
+    if (square := re.match(SQUARE, following)) and could_play(record, square[0]):
         strays.append(following)
     if strays:
         stray = quoted(strays[0])
         raise ReversiError(f"{stray} is outside the column of moves; put a game in one cell")
-    return board
+    return record
 
 
-def headed(board: Board, tags: Mapping[str, str], heading: Sequence[str]) -> Board:
+def headed(
+    board: Board, tags: Mapping[str, str], heading: Sequence[str], outcome: Outcome | None
+) -> Record:
     black, white, event, date = (printable(tags.get(tag, ""), 200) for tag in heading)
-    board.players, board.occasion = (black, white), (event, date)
-    return board
+    imposed = XOT_MOVES if tags.get("variant", "").lower() == "xot" else 0
+    return Record.of(board, (black, white), event, date, outcome, imposed)
 
 
 def unescaped(value: str) -> str:
     return re.sub(r"\\(.)", r"\1", value).strip()
 
 
-def pgn_game(tags: dict[str, str], moves: list[tuple[int, str]], size: int, number: int) -> Board:
+def pgn_game(tags: dict[str, str], moves: list[tuple[int, str]], size: int, number: int) -> Record:
     """`moves` are lines of text with their numbers, and begin with that of the first tag."""
     with errors_at(f"line {moves[0][0]}, game {number}, "):
-        board, has_result = headed(pgn_start(tags, size), tags, PGN_HEADING), False
+        board, result = pgn_start(tags, size), ""
     for line, text in moves:
         with errors_at(f"line {line}, game {number}, "):
-            has_result = board.replay(text, has_result)
+            result = board.replay(text, result)
+    return headed(board, tags, PGN_HEADING, pgn_outcome(tags, result))
 
-    board.imposed = XOT_MOVES if tags.get("variant", "").lower() == "xot" else 0
-    if "resign" in tags.get("termination", "").lower():
-        black, _, white = tags.get("result", "").partition("-")
-        loser = "black" if black == "0" else "white" if white == "0" else board.turn
-        note_resignation(board, loser)
-    board.compact()
-    return board
+
+def pgn_outcome(tags: Mapping[str, str], result: str) -> Outcome | None:
+    """The termination may name the winner. Else the result does, with Black's score first."""
+    ending = plain(tags.get("termination", ""))
+    for color in COLORS:  # as in "Ann won by resignation"
+        if (name := plain(tags.get(color, ""))) and ending.startswith(f"{name} "):
+            ending = color + ending.removeprefix(name)
+    scores = re.search(
+        r"(?<![/⁄])\b(\d{1,3}) ?[-:] ?(\d{1,3})", f"{plain(tags.get('result', ''))} {result}"
+    )
+    lead = int(scores[1]) - int(scores[2]) if scores else 0
+    by_score = Outcome("black" if lead > 0 else "white", reason_in(ending)) if lead else None
+    return outcome_in(ending) or by_score
 
 
 def pgn_start(tags: Mapping[str, str], size: int) -> Board:
@@ -6971,7 +7200,7 @@ def pgn_start(tags: Mapping[str, str], size: int) -> Board:
         value
         for tag, value in tags.items()
         if (tag in START_TAGS and value not in ("", "0", "1"))
-        or (tag not in PGN_HEADING and re.fullmatch(CELLS, plain(value)))
+        or (tag not in PGN_HEADING and BOARD.fullmatch(plain(value)))
     }
     if len(starts) > 1 or (tags.get("setup") == "1" and not starts):
         raise ReversiError("the start position is unclear; give one FEN tag")
@@ -6984,7 +7213,7 @@ def pgn_start(tags: Mapping[str, str], size: int) -> Board:
     return Board.from_string(starts.pop()) if starts else Board(int(number[1]))
 
 
-def pgn_games(text: str, size: int) -> Iterator[Board]:
+def pgn_games(text: str, size: int) -> Iterator[Record]:
     require_few_games(re.finditer(r'(?m)(?:^[ \t]*+\[\w+[ \t]*".*\n)++', text))
     tags: dict[str, str] = {}
     moves: list[tuple[int, str]] = []
@@ -7020,7 +7249,7 @@ def pgn_games(text: str, size: int) -> Iterator[Board]:
     yield pgn_game(tags, moves or [(1, "")], size, number)
 
 
-def tree_games(text: str) -> Iterator[Board]:
+def tree_games(text: str) -> Iterator[Record]:
     """SGF and GGF, which differ in their values and in what the tags mean."""
     require_few_games(re.finditer(r"\bGM\s*\[", text))
     value, game_of = (SGF_VALUE, sgf_game) if SGF_MARK.search(text) else (GGF_VALUE, ggf_game)
@@ -7052,18 +7281,23 @@ def main_line_fields(text: str, start: int, value: str) -> tuple[Fields, int]:
     return fields, end
 
 
-def play_fields(board: Board, fields: Fields, move_in: Callable[[str], str]) -> Board:
-    """With the result if that is a resignation: W+R in SGF, and -64:r in GGF."""
-    for tag, value in fields:
-        if tag in MOVE_TAGS:
-            board.replay_move(move_in(value), MOVE_TAGS[tag])
-    if re.search(r"[+:]r", result := dict(fields).get("RE", "").lower()):
-        note_resignation(board, "black" if result[0] in "w-" else "white")
-    board.compact()
-    return board
+def play_fields(
+    board: Board, fields: Fields, move_in: Callable[[str], str], is_early: bool
+) -> None:
+    """Some programs write a resignation as a last move, or as a pass that is not forced."""
+    moves = [(move_in(value), MOVE_TAGS[tag]) for tag, value in fields if tag in MOVE_TAGS]
+    while is_early and moves and plain(moves[-1][0]) in (*PASS_WORDS, "resign"):
+        moves.pop()
+    for move, color in moves:
+        board.replay_move(move, color)
 
 
-def ggf_game(fields: Fields) -> Board:
+def reason_for(letter: str) -> str:
+    """SGF and GGF give the first letter."""
+    return next((reason for reason in EARLY_ENDS if reason[:1] == letter), "")
+
+
+def ggf_game(fields: Fields) -> Record:
     tags = dict(fields)
     kind = re.fullmatch(r"s?(\d{1,3})(?:[kbw]|r\d*)*", tags.get("TY", "8"))
     if tags.get("GM", "othello").lower() not in ("othello", "reversi") or not kind:
@@ -7071,11 +7305,16 @@ def ggf_game(fields: Fields) -> Board:
         raise ReversiError(f"the game type {quoted(described)} is not supported")
 
     cells = re.sub(r"^\s*\d+", "", tags.get("BO", ""))
-    board = headed(Board.from_string(cells) if cells else Board(int(kind[1])), tags, GGF_HEADING)
-    return play_fields(board, fields, lambda value: value.partition("/")[0])  # then its time
+    board = Board.from_string(cells) if cells else Board(int(kind[1]))
+    won = re.match(r"([-+]?)[0.]*[1-9][\d.]*:?([a-z]?)", plain(tags.get("RE", "")))  # -64.00:r
+    outcome = won and Outcome("white" if won[1] == "-" else "black", reason_for(won[2]))
+    play_fields(
+        board, fields, lambda text: text.partition("/")[0], bool(won and won[2])
+    )  # f5//time
+    return headed(board, tags, GGF_HEADING, outcome)
 
 
-def sgf_game(fields: Fields) -> Board:
+def sgf_game(fields: Fields) -> Record:
     fields = [(tag, unescaped(value)) for tag, value in fields]
     tags = dict(fields)
     written = re.fullmatch(r"(?:2|othello_\w+) (\d\d?)", f"{tags.get('GM')} {tags.get('SZ', 8)}")
@@ -7087,7 +7326,10 @@ def sgf_game(fields: Fields) -> Board:
 
     size = int(written[1])
     board = sgf_start(fields, size) if "AB" in tags or "AW" in tags else Board(size)
-    return play_fields(headed(board, tags, SGF_HEADING), fields, lambda text: sgf_move(text, size))
+    won = re.match(r"([bw])\+([a-z]?)", plain(tags.get("RE", "")))  # B+12, or W+Resign
+    outcome = won and Outcome(MOVE_TAGS[won[1].upper()], reason_for(won[2]))
+    play_fields(board, fields, lambda text: sgf_move(text, size), bool(won and won[2]))
+    return headed(board, tags, SGF_HEADING, outcome)
 
 
 def sgf_move(value: str, size: int) -> str:
@@ -7116,7 +7358,7 @@ def is_wthor(data: bytes) -> bool:
     return bool(dated or len(data) == WTHOR_HEADER.size + games * WTHOR_GAME.size)
 
 
-def wthor_games(data: bytes) -> Iterator[Board]:
+def wthor_games(data: bytes) -> Iterator[Record]:
     games, _, _, size = WTHOR_HEADER.unpack_from(data)[4:8]
     if size not in (0, 8):
         raise ReversiError(f"only 8x8 WTHOR files are supported, and this one is {size}x{size}")
@@ -7128,74 +7370,107 @@ def wthor_games(data: bytes) -> Iterator[Board]:
     for number, (*_, codes) in enumerate(WTHOR_GAME.iter_unpack(data[WTHOR_HEADER.size :]), 1):
         moves = "".join(names[code] for code in codes.partition(b"\0")[0].rstrip(WTHOR_PADDING))
         with errors_at(f"game {number}, "):
-            yield Board.from_transcript(moves)
+            yield Record.of(Board.from_transcript(moves))
 
 
-def decoded(data: bytes) -> str:
+def decoded(data: bytes, encoding: str = "") -> str:
     """With any line ends. A byte that is no part of a character becomes U+FFFD."""
-    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "replace").read()
-    return text.replace("\ufeff", "").rstrip("\x1a")
+    try:
+        file = io.TextIOWrapper(io.BytesIO(data), encoding or json.detect_encoding(data), "replace")
+        return file.read().replace("\ufeff", "").rstrip("\x1a")
+    except (LookupError, UnicodeError):
+        raise ReversiError(
+            f"CA[{encoding}] names no known encoding; correct or remove it"
+        ) from None
 
 
-def games_in(text: str, size: int) -> list[Board]:
+def is_game_tree(text: str) -> bool:
+    """SGF or GGF, unless a PGN tag comes first: a name in either may look like the other."""
+    tree = re.search(rf"(?m)^(?!{COMMENT_LINE}).*?{GAME_TREE_START.pattern}", text)
+    return bool(tree) and not (
+        (tag := first_pgn_tag(text)) and tree and tag.start("tag") < tree.end()
+    )
+
+
+def first_pgn_tag(text: str) -> Found | None:
+    return re.search(rf"(?m)^(?!{COMMENT_LINE})[^#\n\[]*+{PGN_TAG}", text)
+
+
+def text_of_games(data: bytes) -> str:
+    """An SGF names its own encoding."""
+    text = decoded(data)
+    declared = {name.decode().lower() for name in re.findall(rb"[];]\s*CA\[([\w.:-]+)\]", data)}
+    if not declared or not is_game_tree(text):
+        return text
+    if len(declared) > 1:
+        raise ReversiError("its games name different encodings in CA; split the file")
+    return decoded(data, *declared)
+
+
+def games_in(text: str, size: int, prefers_lines: bool = False) -> list[Record]:
     """The format is told by the content."""
     for name, start in OTHER_FORMATS.items():
         if re.match(start, text):
             raise ReversiError(f"this is {name}, which is not read; save the moves as text or CSV")
     if "\0" in text:
         raise ReversiError("this is neither text nor WTHOR; a compressed file must be unpacked")
-    tree = re.search(rf"(?m){NO_COMMENT}.*?{GAME_TREE_START.pattern}", text)
-    tag = re.search(rf"(?m)^[^#%\n\[]*+{PGN_TAG}", text)
-    if tree and not (tag and tag.start("tag") < tree.end()):  # a name may look like the other
+    if is_game_tree(text):
         return list(tree_games(text))
-    if tag:
+    if first_pgn_tag(text):
         return list(pgn_games(text, size))
     header = CSV_HEADER.search(text[:2000])
-    return list(csv_games(text, header, size)) if header else typed_games(text, size)
+    return list(csv_games(text, header, size)) if header else typed_games(text, size, prefers_lines)
 
 
-def size_advice(text: str) -> str:
-    """A transcript does not state its size, so name one on which a short file is legal."""
+def size_advice(text: str, error: ReversiError) -> str:
+    """A transcript does not state its size. If its first game fails, name one that fits."""
     usual_first = sorted(BOARD_SIZES, key=lambda size: (size % 2, abs(size - BOARD_SIZE.default)))
     fitting = []
-    for size in usual_first if len(text) < 100_000 else ():
+    for size in usual_first if len(text) < 100_000 and ", game 1, " in str(error) else ():
         with contextlib.suppress(ReversiError):
-            fitting += games_in(text, size)[:1]
+            fitting += games_in(text, size, prefers_lines=True)[:1]
     size = max(fitting, key=Board.is_over).size if fitting else 0
     return f"; it is legal on {board_name(size)}, so try --board-size {size}" if size else ""
 
 
-def parse_games(data: bytes, source: str, size: int) -> list[Board]:
-    """The games in `data`; errors name `source`."""
-    size, text = checked_rules(size).size, "" if is_wthor(data) else decoded(data)
+def parse_games(data: bytes, source: str, size: int, prefers_lines: bool = False) -> list[Record]:
+    """The games in `data`; errors name `source`. With `prefers_lines`, a line may be a game."""
+    size, text = checked_rules(size).size, ""
     recoding = "save it as UTF-8, since some of its letters are in another encoding"
     try:
-        games = list(wthor_games(data)) if is_wthor(data) else games_in(text, size)
+        text = "" if is_wthor(data) else text_of_games(data)
+        games = list(wthor_games(data)) if is_wthor(data) else games_in(text, size, prefers_lines)
         if not games:
             raise ReversiError("no game found; give moves, a board, PGN, GGF, SGF, CSV or WTHOR")
     except ReversiError as error:
-        advice = f"; {recoding}" if "\ufffd" in text and "\0" not in text else size_advice(text)
+        is_garbled = "\ufffd" in text and "\0" not in text
+        advice = f"; {recoding}" if is_garbled else size_advice(text, error)
         raise ReversiError(f"{source}: {error}{advice}") from None
     if "\ufffd" in text:
         notice(f"{source}: {recoding}.")
     return games
 
 
-def read_games(path: str | Path, size: int = 8) -> list[Board]:
+def games_of_file(path: str | Path, size: int, prefers_lines: bool = False) -> list[Record]:
+    file = checked_path("the path", path)
+    data = read_bytes("-" if path == "-" else file, MAX_FILE_BYTES)
+    return parse_games(data, "standard input" if path == "-" else str(file), size, prefers_lines)
+
+
+def read_games(path: str | Path, size: int = 8) -> list[Record]:
     """Read typed games, board strings, PGN, GGF, SGF, CSV or WTHOR, each played to its last move.
 
     `size` applies where the file does not give one. Raises ReversiError, with the game and the
     move, for anything that is illegal or cannot be read.
     """
-    file = checked_path("the path", path)
-    source = "standard input" if path == "-" else str(file)
-    return parse_games(read_bytes("-" if path == "-" else file, MAX_FILE_BYTES), source, size)
+    return games_of_file(path, size)
 
 
 def solved_position(parts: Found) -> SolvedPosition:
     """OBF: a board string, then "; G8:+18" for each move, or "; +18" for the position alone."""
     board = Board.from_string(parts["cells"] or parts.string)
-    if rest := (parts["moves"] + parts["remark"]).strip("; \t"):
+    rest = parts.string[parts.start("moves") :].strip("; \t")
+    if rest and not rest.startswith("%"):  # as Edax begins a remark
         raise ReversiError(f"{quoted(rest)} is not a pair such as G8:+18")
     if not (pairs := re.findall(r";\s*(?:(\w+)\s*:\s*)?([-+]?\d{1,3})", parts["scores"])):
         raise ReversiError("the position has no move:score pairs")
@@ -7207,27 +7482,29 @@ def read_solved_positions(path: str) -> list[SolvedPosition]:
     solved = []
     for number, line in uncommented_lines(decoded(read_bytes(path, MAX_FILE_BYTES))):
         with errors_at(f"{path}: line {number}: "):
-            if parts := game_parts(line):
+            if parts := game_in(line):
                 solved.append(solved_position(parts))
+            else:
+                require_title(line)
     if not solved:
         raise ReversiError(f"{path}: no position found; give an OBF file")
     return solved
 
 
-def date_parts(board: Board) -> list[str]:
+def date_parts(board: Record) -> list[str]:
     """The year, month and day, as far as they are known."""
-    known = re.match(r"(\d{4})(?:[-./](\d\d)(?:[-./](\d\d))?)?(?!\d)", board.occasion[1])
+    known = re.match(r"(\d{4})(?:[-./](\d\d)(?:[-./](\d\d))?)?(?!\d)", board.date)
     return list(filter(None, known.groups())) if known else []
 
 
-def pgn_text(board: Board) -> str:
+def pgn_text(board: Record) -> str:
     """The seven standard tags. As in other Othello programs, the result is the discs."""
-    (black, white), (event, date) = board.players, board.occasion
-    date = ".".join(parts) if len(parts := date_parts(board)) == 3 else date or "????.??.??"
-    result = "{}-{}".format(*club_score(board)) if has_ended(board) else "*"
+    black, white = board.players
+    date = ".".join(parts) if len(parts := date_parts(board)) == 3 else board.date or "????.??.??"
+    result = "{}-{}".format(*club_score(board)) if board.has_ended() else "*"
     is_set_up = board.origin() != Board()
     tags = {
-        "Event": event or "?",
+        "Event": board.event or "?",
         "Site": "?",
         "Date": date,
         "Round": "?",
@@ -7237,7 +7514,7 @@ def pgn_text(board: Board) -> str:
         "SetUp": "1" if is_set_up else "",
         "FEN": board.origin().to_string() if is_set_up else "",
         "Variant": "xot" if board.imposed else "",
-        "Termination": "resignation" if board.resigned else "",
+        "Termination": board.outcome.reason if board.outcome else "",
     }
     escaped = {tag: re.sub(r'(["\\])', r"\\\1", value) for tag, value in tags.items()}
     head = "".join(f'[{tag} "{value}"]\n' for tag, value in escaped.items() if value)
@@ -7247,11 +7524,12 @@ def pgn_text(board: Board) -> str:
     return f"{head}\n{textwrap.fill(' '.join([*rounds, result]), 79, break_on_hyphens=False)}\n\n"
 
 
-def ggf_text(board: Board) -> str:
+def ggf_text(board: Record) -> str:
     """GGF has only a place to stand for the event, and no way to write a bracket in a name."""
-    values = *board.players, board.occasion[0], ".".join(date_parts(board))
+    values = *board.players, board.event, ".".join(date_parts(board))
     plain_values = (value.replace("[", "(").replace("]", ")") for value in values)
-    result = f"{margin_for('black', board):+}{board.resigned and ':r'}" if has_ended(board) else ""
+    reason = {"resignation": ":r", "time": ":t"}.get(board.outcome.reason if board.outcome else "")
+    result = f"{board.margin_for('black'):+}{reason or ''}" if board.has_ended() else ""
     tags = dict(zip(GGF_HEADING, plain_values, strict=True), TY=str(board.size), RE=result)
     head = "GM[Othello]" + "".join(f"{tag}[{value}]" for tag, value in tags.items() if value)
     start = board.origin().to_string().replace("X", "*")
@@ -7261,12 +7539,12 @@ def ggf_text(board: Board) -> str:
     return f"(;{head}BO[{board.size} {start}]{moves};)\n"
 
 
-def sgf_text(board: Board) -> str:
+def sgf_text(board: Record) -> str:
     """FF[4]. A point is two letters, column and row, and a forced pass is not written."""
     points = [f"[{chr(97 + col)}{chr(97 + row)}]" for row, col in block_of(0, 0, *[board.size] * 2)]
     start, result = board.origin(), margin_text(board)
-    values = *board.players, board.occasion[0], "-".join(date_parts(board))
-    tags = dict(zip(SGF_HEADING, values, strict=True), RE=result if has_ended(board) else "")
+    values = *board.players, board.event, "-".join(date_parts(board))
+    tags = dict(zip(SGF_HEADING, values, strict=True), RE=result if board.has_ended() else "")
     escaped = {tag: re.sub(r"([]\\])", r"\\\1", value) for tag, value in tags.items()}
     head = "".join(f"{tag}[{value}]" for tag, value in escaped.items() if value.strip("?"))
 
@@ -7278,10 +7556,10 @@ def sgf_text(board: Board) -> str:
     return f"(;{root}\n{textwrap.fill(moves, 79)})\n"
 
 
-def transcript_text(board: Board) -> str:
-    resignation = board.resigned and f" ({board.resigned.title()} resigned)"
-    event = f"# {board.occasion[0]}\n" if board.occasion[0].strip("?") else ""
-    return f"{event}{typed_text(board)}{resignation}\n"
+def transcript_text(board: Record) -> str:
+    ending = f" ({board.outcome})" if board.outcome else ""
+    event = f"# {board.event}\n" if board.event.strip("?") else ""
+    return f"{event}{typed_text(board)}{ending}\n"
 
 
 WRITERS = {"PGN": pgn_text, "GGF": ggf_text, "SGF": sgf_text}
@@ -7291,13 +7569,15 @@ def format_of(path: Path) -> str:
     return name if (name := path.suffix[1:].upper()) in WRITERS else "plain text"
 
 
-def games_bytes(path: Path, games: Iterable[Board]) -> bytes:
+def games_bytes(path: Path, games: Iterable[Record]) -> bytes:
     return "".join(map(WRITERS.get(format_of(path), transcript_text), games)).encode()
 
 
 # ==================================================================================================
 # Study
 # ==================================================================================================
+
+HUMAN = "Human"  # the person's name in a record
 
 
 def before_move(game: Board, move: int) -> Board:
@@ -7325,117 +7605,201 @@ class Explanation(NamedTuple):
         why = opinion.reason or "the policy alone takes the highest prior"
         return cls(board, f"{title}:", rows, "" if lead > 0 else f"{rows[0].move} {verdict} {why}.")
 
+    def figures(self) -> dict[str, list[str]]:
+        """A column for each kind of figure that this search has, in the order of the rows."""
+        columns = {"prior": [f"{row.prior:.1%}" for row in self.rows]}
+        if any(row.visits for row in self.rows):
+            columns["visits"] = [f"{row.visits:,}" for row in self.rows]
+        if any(row.value is not None for row in self.rows):
+            values = (row.value for row in self.rows)
+            columns["value"] = ["-" if value is None else f"{value:+.2f}" for value in values]
+        return columns
+
+
+class Place:
+    """A node in the tree of a game. Each move or resignation makes a child."""
+
+    def __init__(self, game: Record, parent: Place | None, why: Explanation | None = None) -> None:
+        self.game = game  # up to here, under the names of who played the latest move
+        self.why = why  # if an agent played that move
+        self.path: list[Place] = [*parent.path, self] if parent else [self]  # from the start
+        self.children: list[Place] = []
+        if parent:
+            parent.children.append(self)
+
+    def leaves(self) -> Iterator[Place]:
+        if not self.children:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
 
 class Study:
-    """A game, a place in it, and the variation being tried. The terminal and the window share it.
+    """A game as a tree, and who plays it. The terminal and the window only draw it.
 
-    A line is a list of boards: one before each move or resignation, and one at its end. Each
-    board that is played here records who played it.
+    Two pointers say all else: `end` is the game's last place, and `shown` is what the person sees.
+    Any line that does not lead to `end` is a variation.
     """
 
-    def __init__(self, record: Board, move: int | None = None) -> None:
-        self.record = record  # as it was read, with its players
-        self.game = [*record.turns(), record.copy()]
-        if record.resigned:
-            self.game.insert(-1, list(record.history())[-1])
-        self.game[-2 if record.resigned else -1].pass_if_forced()
-        self.line = self.game  # the one that is shown
-        self.place = before_move(record, move).move_number() - 1 if move else len(self.game) - 1
-        self.fork: int | None = None  # the place where the variation leaves the game
-        self.is_closed = bool(move) or has_ended(record)  # no move changes the game any more
+    def __init__(
+        self, record: Record, agents: Mapping[str, Agent], move: int | None = None
+    ) -> None:
+        self.record = record  # as it was read
+        self.agents = dict(agents)  # by colour. The person has the others
+        self.both_sides = False  # whether the person moves for the agents too
         self.review: Review | None = None
-        self._is_taken_back = False
-        self._variations: list[Board] = []  # that were left, each at its end
-        self._kept = [self.game[-1]]  # games that stand in a file
-        self._files: dict[Path, Board] = {}  # what it has saved
-        self._explanations: dict[str, Explanation | None] = {}  # by the moves that they led to
+        self.has_own_move = False
+        self._is_frozen = bool(move)
+        self._files: dict[Path, list[Record]] = {}  # what it has saved
+
+        last, place = record.copy(), None
+        for board in [*record.turns(), *list(record.history())[-1:] * bool(record.outcome)]:
+            place = Place(Record.of(board, record.players, imposed=record.imposed), place)
+        if not record.outcome:
+            last.pass_if_forced()
+        elif place:
+            place.game.pass_if_forced()
+        self.end = self.shown = Place(last, place)
+        if move:
+            self.shown = self.end.path[before_move(record, move).move_number() - 1]
 
     @property
-    def board(self) -> Board:
-        return self.line[self.place]
+    def board(self) -> Record:
+        return self.shown.game
+
+    @property
+    def place(self) -> int:
+        """How many moves lead to the board that is shown."""
+        return len(self.shown.path) - 1
+
+    def is_closed(self) -> bool:
+        """A game that has ended, or was opened at a move, never changes."""
+        return self._is_frozen or self.end.game.has_ended()
+
+    def fork(self, place: Place | None = None) -> int | None:
+        """After how many moves the way to that place leaves the game. None if it does not."""
+        pairs = enumerate(itertools.zip_longest((place or self.shown).path, self.end.path))
+        return next((at - 1 for at, (ours, games) in pairs if ours and ours is not games), None)
+
+    def line(self) -> list[Place]:
+        """The whole game or variation in which the shown place lies."""
+        place = self.end if self.fork() is None else self.shown
+        while place is not self.end and place.children:
+            place = place.children[-1]
+        return place.path
+
+    def own_colors(self) -> list[str]:
+        return [color for color in COLORS if self.both_sides or color not in self.agents]
+
+    def agent_to_move(self) -> Agent | None:
+        """The agent that has the side to move on the shown board."""
+        is_agents = self.board.turn not in self.own_colors() and not self.board.has_ended()
+        return self.agents[self.board.turn] if is_agents else None
 
     def is_live(self) -> bool:
-        """Whether a move here goes on with the line: at the end of a variation or an open game, or
-        after a take-back there. Any other move begins a variation."""
-        at_end = self.place == len(self.line) - 1 or self._is_taken_back
-        return at_end and (self.fork is not None or not self.is_closed)
+        """Whether play goes on from here by itself: at the end of an open game or a variation."""
+        return not self.is_closed() if self.shown is self.end else self.shown is self.line()[-1]
 
-    def go_to(self, place: int) -> None:
-        self.place = min(max(place, 0), len(self.line) - 1)
-        self._is_taken_back = False
+    def players(self) -> tuple[str, str]:
+        own = self.own_colors()
+        black, white = (HUMAN if color in own else self.agents[color].name for color in COLORS)
+        return black, white
 
-    def branch(self) -> None:
-        self.fork = self.place if self.fork is None else min(self.fork, self.place)
-        self.line = self.line[: self.place + 1]
+    def replace_agents(self, agent: Agent) -> None:
+        self.agents = dict.fromkeys(self.agents, agent)
 
-    def back(self) -> None:
-        if self.fork is not None:
-            self._variations += self.line[self.fork + 1 :][-1:]
-            self.line, self.place, self.fork = self.game, self.fork, None
-            self._is_taken_back = False
+    def play(self, square: int, why: Explanation | None = None) -> str:
+        """Play a square or RESIGN, and say so. In an open game, this line becomes the game."""
+        imposed = self.record.imposed if self.place >= self.record.imposed else 0
+        game = Record.of(self.board, self.players(), date=today(), imposed=imposed)
+        if square == RESIGN and not why and self.agent_to_move():  # while the agent thinks
+            game.resign(other_color(game.turn))
+        news = f"{result_text(game)}." if game.outcome else play_and_announce(game, square)
+        self.has_own_move |= not why and square != RESIGN
 
-    def play(
-        self, square: int | None, players: Sequence[str], why: Explanation | None = None
-    ) -> str:
-        """Play a square, or resign with None, and say so. `players` are Black and White."""
-        board = self.board.copy()
-        board.imposed = self.record.imposed if self.place >= self.record.imposed else 0
-        if square is None:
-            board.resigned = board.turn
-            news = f"{result_text(board)}."
-        else:
-            news = play_and_announce(board, square)
-            self._explanations[board.transcript()] = why
-
-        if self.fork is not None or not self.is_live():
-            self.branch()
-        event = "" if self.fork is None else f"Variation from move {self.fork + 1}"
-        name_players(board, players[0], players[1], event)
-        self.line[self.place + 1 :] = [board]
-        self.go_to(self.place + 1)
-        self.is_closed |= has_ended(self.game[-1])
+        self.shown = Place(game, self.shown, why)
+        if not self.is_closed():
+            self.end = self.shown
         return news
 
-    def undo(self, colors: Sequence[str]) -> None:
-        """To before the latest move of one of `colors`. In an open game, another replaces it."""
-        if not (earlier := [at for at in range(self.place) if self.line[at].turn in colors]):
-            raise ReversiError("there is no move of yours to take back")
-        steps = 2 if self.board.resigned in colors else 1  # a resignation is no move
-        self.place, self._is_taken_back = earlier[-steps:][0], True
+    def go_to(self, place: int) -> None:
+        line = self.line()
+        self.shown = line[min(max(place, 0), len(line) - 1)]
 
-    def redo(self, colors: Sequence[str]) -> None:
-        if not (later := range(self.place + 1, len(self.line))):
+    def back(self) -> None:
+        """Return to the game, where the variation left it."""
+        if (fork := self.fork()) is not None:
+            self.shown = self.end.path[fork]
+
+    def _stops(self, places: Sequence[Place]) -> list[Place]:
+        """Those where the person is to move. One who only watches stops at every move."""
+        return [place for place in places if place.game.turn in (self.own_colors() or COLORS)]
+
+    def undo(self) -> None:
+        if not (earlier := self._stops(self.shown.path[:-1])):
+            raise ReversiError("there is no move of yours to take back")
+        has_resigned = self.board.outcome and self.shown.path[-2] is earlier[-1]
+        self.shown = earlier[-2:][0] if has_resigned else earlier[-1]  # a resignation is no move
+
+    def redo(self) -> None:
+        if not (later := self.line()[self.place + 1 :]):
             raise ReversiError("there is no move to redo")
-        self.place = next((place for place in later if self.line[place].turn in colors), later[-1])
+        self.shown = [*self._stops(later), later[-1]][0]
 
     def why(self) -> Explanation:
         """Of an agent's latest move, up to the place that is shown."""
-        known = (self._explanations.get(one.transcript()) for one in self.line[self.place :: -1])
-        if not (latest := next(filter(None, known), None)):
+        if not (known := [place.why for place in self.shown.path if place.why]):
             raise ReversiError("no agent has moved yet, so there is no search to show")
-        return latest
+        return known[-1]
 
-    def save(self, path: Path) -> str:
-        """The whole line. It replaces only its own file, and keeps that unless the game grew."""
-        game, earlier = self.line[-1], self._files.get(path)
+    def record_of(self, place: Place) -> Record:
+        """A variation is marked as one."""
+        game = place.game.copy()
+        if (fork := self.fork(place)) is not None:
+            game.event = f"Variation from move {fork + 1}"
+        return game
+
+    def records(self) -> list[Record]:
+        """The game, and then each variation that holds a move which no other line does."""
+        leaves = [leaf for leaf in self.end.path[0].leaves() if leaf is not self.end]
+        kept = [self.end]
+        for leaf in sorted(leaves, key=lambda leaf: -len(leaf.path)):
+            if not any(holds(other.game, leaf.game) for other in kept):
+                kept.append(leaf)
+        return [self.record_of(place) for place in (self.end, *leaves) if place in kept]
+
+    def save(self, path: Path, games: list[Record]) -> str:
+        """It replaces only a file of its own, and keeps that unless `games` hold all of it."""
+        earlier = self._files.get(path, [])
         if os.path.lexists(path) and not earlier:
             raise ReversiError(f"{path} exists already; choose another name")
         require_writable(path)
-        has_grown = earlier and game.transcript().startswith(earlier.transcript())
-        included = [earlier] if earlier and has_grown and not earlier.resigned else []
-        write_keeping_old(path, games_bytes(path, [game]), dispensable=games_bytes(path, included))
-        self._files[path] = game
-        self._kept.append(game)
+        held = [one for one in earlier if any(holds(game, one) for game in games)]
+        write_keeping_old(path, games_bytes(path, games), dispensable=games_bytes(path, held))
+        self._files[path] = games
         return f"Saved {path} as {format_of(path)}."
 
-    def is_saved(self) -> bool:
-        return any(game is self.game[-1] for game in self._kept)
+    def is_saved(self, path: Path) -> bool:
+        """Whether that file holds all that was played."""
+        if path not in self._files or not path.is_file():
+            return False
+        return path.read_bytes() == games_bytes(path, self.records())
 
     def print_transcripts(self) -> None:
         """On leaving. Each reads back as the same game."""
-        for variation in self._variations + ([] if self.fork is None else self.line[-1:]):
+        game, *variations = self.records()
+        for variation in variations:
             print(f"Variation: {typed_text(variation)}")
-        print(f"Transcript: {typed_text(self.game[-1])}", flush=True)
+        if game.played():
+            print(f"Transcript: {typed_text(game)}", flush=True)
+
+
+def holds(game: Record, other: Record) -> bool:
+    """Whether `game` has all the moves of another from the same start, and its early end."""
+    moves = other.played()
+    if other.outcome:
+        return (game.played(), game.outcome) == (moves, other.outcome)
+    return game.played()[: len(moves)] == moves
 
 
 # ==================================================================================================
@@ -7566,7 +7930,8 @@ class GtpEngine:
         limit = Limit(seconds=clock.allowance(board))
         move = board.name_of(self.agent.opinions([board], limit)[0].square if board.moves else PASS)
         clock.spend(time.monotonic() - began)
-        self._play(color, move)
+        if move != "resign":
+            self._play(color, move)
         return move
 
     def _undo(self) -> None:
@@ -7643,8 +8008,7 @@ class Table:
                     self._play(board.parse(move))
 
     def winner(self) -> str:
-        margin = self.board.margin()
-        result = "BLACK WIN" if margin > 0 else "WHITE WIN" if margin else "EVEN"
+        result = f"{self.board.winner.upper()} WIN" if self.board.winner else "EVEN"
         return result if self.board.is_over() else ""
 
     def drawing(self) -> str:
@@ -7967,132 +8331,130 @@ def terminal_board(board: Board) -> str:
 
 def explanation_lines(why: Explanation) -> Iterator[str]:
     yield why.title
+    columns = why.figures()
     if why.rows:
-        yield "  Move  Prior  Visits  Value  Line"
-    for move, prior, visits, value, line in why.rows:
-        worth = "-" if value is None else f"{value:+.2f}"
-        yield f"  {move:4} {prior:6.1%} {visits:7,} {worth:>6}  {' '.join(line[:12])}"
+        yield f"  Move{''.join(f'{name.title():>8}' for name in columns)}  Line"
+    for row, *figures in zip(why.rows, *columns.values(), strict=True):
+        yield f"  {row.move:4}{''.join(f'{one:>8}' for one in figures)}  {' '.join(row.line[:12])}"
     if why.reason:
         yield why.reason
 
 
 class TerminalGame:
-    """`agents` are by colour. The person has the other one, or watches if there is none."""
+    """Draws a study as text, and passes on what is typed."""
 
-    def __init__(self, study: Study, agents: Mapping[str, Agent], options: AgentOptions) -> None:
+    def __init__(self, study: Study, options: AgentOptions) -> None:
         self.study = study
-        self.agents = agents
         self._options = options  # for hints, whose network is loaded only if one is asked for
-        self._names = [agents[color].name if color in agents else "Human" for color in COLORS]
-        self._watches = len(agents) == len(COLORS)
-        self._stops_at = [color for color in COLORS if self._watches or color not in agents]
 
     def play(self) -> None:
-        against = " against ".join(agent.name for agent in self.agents.values())
-        who = f"You are {self._stops_at[0].title()} against {against}"
-        who = f"{against}. Enter plays the next move" if self._watches else who
+        study = self.study
+        against = " against ".join(agent.name for agent in study.agents.values())
+        who = f"{against}. Enter plays the next move"
+        if study.own_colors():
+            who = f"You are {study.own_colors()[0].title()} against {against}"
         say(f"{who}. Type help for the commands.")
-        if self.study.record.must_pass() and self.study.is_live():
-            print(f"{self.study.record.turn.title()} must pass.")
+        if study.record.must_pass() and study.is_live():
+            print(f"{study.record.turn.title()} must pass.")
+
         # A program that plays through a pipe counts on the end of its game to end this too.
-        stays = self.study.is_closed or (sys.stdin and sys.stdin.isatty())
-        if not self._is_ours(self.study.board) and not has_ended(self.study.board):
-            self._answer(self.study.board)
+        stays = study.is_closed() or (sys.stdin and sys.stdin.isatty())
+        if study.own_colors() and (agent := study.agent_to_move()):
+            self._answer(agent)
+        while self._show_and_ask(stays):
+            pass
 
-        while True:
-            board = self.study.board
-            if not self._is_ours(board) and not has_ended(board) and self.study.is_live():
-                self._answer(board)
-                continue
-            print(f"\n{terminal_board(board)}")
-            if board.is_over():
-                print(f"{result_text(board)}.")
-            is_done = board.is_over() or board.resigned in self.agents
-            if (is_done and not stays) or not self._ask(board):
-                return
+    def _show_and_ask(self, stays: object) -> bool:
+        """Up to the next change of the board. Returns False if the person has left."""
+        study = self.study
+        while study.own_colors() and study.is_live() and (agent := study.agent_to_move()):
+            self._answer(agent)
 
-    def _is_ours(self, board: Board) -> bool:
-        return board.turn in self._stops_at
+        board = study.board
+        print(f"\n{terminal_board(board)}")
+        if board.is_over():
+            print(f"{result_text(board)}.")
+        agent_gave_up = board.outcome and other_color(board.outcome.winner) in study.agents
+        if (board.is_over() or agent_gave_up) and not stays:
+            return False
 
-    def _answer(self, board: Board) -> None:
-        sys.stdout.flush()
-        agent = self.agents[board.turn]
-        try:
-            (opinion,) = agent.opinions([board])
-        except ResignationError:
-            print(self.study.play(None, self._names))
-        else:
-            why = Explanation.of(agent, board, opinion)
-            news = self.study.play(opinion.square, self._names, why)
-            is_level = isinstance(agent, LevelAgent)  # which keeps its estimate to itself
-            estimate = "" if is_level else agent.estimate_text(opinion, board.turn)
-            print(news + (estimate and f" Estimate: {estimate}."))
-
-    def _ask(self, board: Board) -> bool:
-        """Prompt until the board changes. Returns False if the person has left."""
         while self.study.board is board:
-            where = "" if self.study.fork is None else "Variation. "
-            print(f"{where}{self._prompt(board)}: ", end="", flush=True)
-            line = None
-            try:
-                line = read_line(1000)
-            finally:
-                if line is None or not sys.stdin.isatty():
-                    print()  # no terminal echoed a line end
+            line = typed_line(f"{'' if study.fork() is None else 'Variation. '}{self._prompt()}: ")
             if line is None or plain(line) in ("quit", "exit", "q"):
                 return False
-
-            if not line.strip() and board.turn in self.agents and not has_ended(board):
-                self._answer(board)
+            if not line.strip() and (agent := study.agent_to_move()):
+                self._answer(agent)
                 continue
             try:
-                self._obey(line.strip(), board)
+                self._obey(line.strip())
             except ReversiError as error:  # even a full disk must not end the game
                 say(f"{error}. Try again, or type help.")
         return True
 
-    def _prompt(self, board: Board) -> str:
-        if has_ended(board):
+    def _answer(self, agent: Agent) -> None:
+        sys.stdout.flush()
+        board = self.study.board
+        (opinion,) = agent.opinions([board])
+        news = self.study.play(opinion.square, Explanation.of(agent, board, opinion))
+        is_level = isinstance(agent, LevelAgent)  # which keeps its estimate to itself
+        estimate = "" if is_level else agent.estimate_text(opinion, board.turn)
+        print(news + (estimate and f" Estimate: {estimate}."))
+
+    def _prompt(self) -> str:
+        board = self.study.board
+        if board.has_ended():
             return "Game over (undo, save, new, quit)"
-        if board.turn in self.agents:
+        if self.study.agent_to_move():
             return f"Enter plays {board.turn.title()}'s move"
         return f"Your move ({' '.join(board.legal_moves())})"
 
-    def _obey(self, line: str, board: Board) -> None:
-        study = self.study
+    def _obey(self, line: str) -> None:
+        study, board = self.study, self.study.board
         word, *rest = line.split(maxsplit=1) or ["help"]
-        if (word := plain(word)) in ("help", "?"):
-            print(TERMINAL_HELP)
-        elif word == "undo":
-            study.undo(self._stops_at)
-        elif word == "redo":
-            study.redo(self._stops_at)
-        elif word == "back":
-            study.back()
-            if not self._is_ours(study.board) and study.board is not study.game[-1]:
-                study.redo(self._stops_at)
-        elif word == "why":
-            list(map(say, explanation_lines(study.why())))
-        elif word == "moves":
-            moves = enumerate(re.findall(SQUARE, board.transcript()), 1)
-            print(textwrap.fill("  ".join(f"{n}.{move}" for n, move in moves) or "No moves."))
-        elif word == "save":
-            if not (name := "".join(rest).strip("'\"")) or not name.isprintable():
-                raise ReversiError("save needs a file name, such as: save game.pgn")
-            say(study.save(Path(os.path.expanduser(name))))
-        elif word == "new":
-            study.print_transcripts()
-            self.study = Study(Board(board.size))
-        elif has_ended(board):
+        commands: dict[str, Callable[[], object]] = {
+            "help": lambda: print(TERMINAL_HELP),
+            "?": lambda: print(TERMINAL_HELP),
+            "undo": study.undo,
+            "redo": study.redo,
+            "back": self._back,
+            "why": lambda: list(map(say, explanation_lines(study.why()))),
+            "moves": self._list_moves,
+            "save": lambda: self._save("".join(rest)),
+            "new": self._new_game,
+        }
+        if plain(word) in commands:
+            commands[plain(word)]()
+        elif board.has_ended():
             raise ReversiError("the game is over")
-        elif word == "hint":
+        elif plain(word) == "hint":
             self._hint(board)
-        elif board.turn in self.agents:
+        elif study.agent_to_move():
             raise ReversiError(f"{board.turn.title()}'s move is the agent's; press Enter")
-        elif word == "resign":
-            print(study.play(None, self._names))
+        elif plain(word) == "resign":
+            print(study.play(RESIGN))
         else:
-            print(study.play(board.parse("".join(line.split())), self._names))
+            print(study.play(board.parse("".join(line.split()))))
+
+    def _back(self) -> None:
+        study = self.study
+        study.back()
+        if study.own_colors() and study.agent_to_move() and study.shown is not study.end:
+            study.redo()
+
+    def _list_moves(self) -> None:
+        moves = enumerate(map(self.study.board.name_of, self.study.board.played()), 1)
+        print(textwrap.fill("  ".join(f"{number}.{move}" for number, move in moves) or "No moves."))
+
+    def _save(self, typed: str) -> None:
+        """The whole line that is shown."""
+        if not (name := typed.strip("'\"")) or not name.isprintable():
+            raise ReversiError("save needs a file name, such as: save game.pgn")
+        game = self.study.record_of(self.study.line()[-1])
+        say(self.study.save(Path(os.path.expanduser(name)), [game]))
+
+    def _new_game(self) -> None:
+        self.study.print_transcripts()
+        self.study = Study(Record.of(Board(self.study.board.size)), self.study.agents)
 
     def _hint(self, board: Board) -> None:
         reviewer = default_reviewer(self._options.networks)
@@ -8103,6 +8465,18 @@ class TerminalGame:
             print(f"  {move:4}{discs_text(score, exact, '+'):>5}")
 
 
+def typed_line(prompt: str) -> str | None:
+    """None at the end of the input."""
+    print(prompt, end="", flush=True)
+    line = None
+    try:
+        line = read_line(1000)
+    finally:
+        if line is None or not sys.stdin.isatty():
+            print()  # no terminal echoed a line end
+    return line
+
+
 # ==================================================================================================
 # Window
 # ==================================================================================================
@@ -8111,52 +8485,44 @@ FLIP_SECONDS = 0.35
 
 
 class WindowGame:
-    """Who moves in the study, and what is shown. One search runs at a time, and nothing waits."""
+    """What the window shows of a study. One search runs at a time, and nothing waits for it."""
 
-    def __init__(
-        self, study: Study, agent: Agent, options: AgentOptions, human: str | None
-    ) -> None:
+    def __init__(self, study: Study, agent: Agent, options: AgentOptions) -> None:
         self.study = study
         self.agent = agent
-        self.human = human  # in the game
-        self.tries_as = human  # in a variation
-        self.switches = {"scores": False, "estimate": False, "both sides": False, "why": False}
-        self.before = study.board  # what the animation starts from
+        self.switches = {"scores": False, "estimate": False, "why": False}
+        self.before: Board = study.board  # what the animation starts from
         self.news = self.estimate = ""
+        self.is_unsaved = False  # whether the latest try to save has failed
 
-        # --checkpoint is for the levels only if it came with one, or if no network is shipped.
-        is_for_levels = (
-            isinstance(agent, LevelAgent) or not shipped_checkpoint(options.size).exists()
-        )
-        self._options = options if is_for_levels else options.for_opponent()
-        self._asks_color = human is None
+        self._options = options
+        self._level_options = options_for_levels(agent, options)
+        self._first_agents = list(study.agents)  # their colours. With none, the window asks
+        self._file = Path()
         self._moved_at = -math.inf
-        self._told_of = study.board  # to which the news and the animation belong
+        self._told_of = study.shown  # to which the news and the animation belong
         self._level: int | None = None  # chosen, but not yet loaded
         self._scores: dict[str, list[RatedMove]] = {}  # by position, outside the review
         self._answer: tuple[Explanation, Opinion] | None = None
-        self._thinker = ThreadPoolExecutor(1)  # the one thread that uses a network
-        self.search: Future[Any] = self._thinker.submit(torch.set_num_threads, 1)
+        self.search: Future[Any] = in_background(int)  # the one that is running, or the latest
 
     def animation(self) -> float:
         """How far the latest flips have come, from 0 to 1."""
         return min(1.0, (time.monotonic() - self._moved_at) / FLIP_SECONDS)
 
-    def side(self) -> str | None:
-        return self.human if self.study.fork is None else self.tries_as
-
     def choosing_color(self) -> bool:
-        return self.side() is None and self.study.is_live()
+        return not self.study.agents and not self.study.is_closed()
+
+    def choose_color(self, color: str) -> None:
+        self.study.agents = {other_color(color): self.agent}
 
     def agents_turn(self) -> bool:
-        board = self.study.board
-        is_theirs = self.side() not in (None, board.turn) and not self.switches["both sides"]
-        return not has_ended(board) and is_theirs and self.study.is_live()
+        return self.study.is_live() and self.study.agent_to_move() is not None
 
     def scores(self) -> list[RatedMove]:
         """Those of the board that is shown, as far as they are known."""
         study = self.study
-        if study.review and study.fork is None:
+        if study.review and study.fork() is None:
             return study.review.ranking(study.place)
         return self._scores.get(study.board.to_string(), [])
 
@@ -8169,62 +8535,107 @@ class WindowGame:
             self.switches["why"], self.news = False, str(error)
         return why if self.switches["why"] else None
 
-    def players(self) -> list[str]:
-        is_both = self.switches["both sides"]
-        return ["Human" if is_both or color == self.side() else self.agent.name for color in COLORS]
-
     def status(self) -> str:
         board = self.study.board
-        if has_ended(board):
+        if board.has_ended():
             return result_text(board).replace(". ", " (")
         if self.choosing_color():
             return "Choose your colour"
         if self.agents_turn():
             return "Thinking..."
-        is_yours = self.study.is_live() and board.turn == self.side()
+        is_yours = self.study.is_live() and not self.study.both_sides
         return "Your move" if is_yours else f"Move {board.move_number()}, {board.turn.title()}"
 
     def click(self, square: int) -> None:
+        """The person takes the side to move, and the agent the other."""
         board = self.study.board
-        if board.moves >> square & 1 and not self.agents_turn() and not board.resigned:
-            self.tries_as = board.turn
+        if board.moves >> square & 1 and not self.agents_turn() and not board.has_ended():
+            if not self.study.both_sides or not self.study.agents:
+                self.choose_color(board.turn)
             self._play(square)
 
+    def can_resign(self) -> bool:
+        return not self.study.is_closed() and not self.choosing_color()
+
+    def resign(self) -> None:
+        if self.can_resign():
+            self.study.shown = self.study.end
+            self._play(RESIGN)
+
     def play_on(self) -> None:
-        if not has_ended(self.study.board) and not self.study.is_live():
-            self.tries_as = self.study.board.turn
-            self.study.branch()
+        """The person is to play on from here, as the side to move."""
+        if not self.study.board.has_ended() and not self.agents_turn():
+            self.news = f"Click a square to play on from here, as {self.study.board.turn.title()}."
 
     def switch(self, name: str) -> None:
         self.switches[name] ^= True
 
+    def switch_sides(self) -> None:
+        self.study.both_sides ^= True
+
+    def close_overlays(self) -> bool:
+        """Returns whether there was one."""
+        was_open = self.switches["why"] or self.switches["scores"]
+        self.switches["why" if self.switches["why"] else "scores"] = False
+        return was_open
+
+    def mistakes(self) -> list[int]:
+        """The places of the worst moves: the person's own first, and then the other side's."""
+        if not (review := self.study.review):
+            return []
+        names = dict(zip(COLORS, review.game.players, strict=True))
+        return sorted(review.worst(), key=lambda at: (names[review.boards[at].turn] != HUMAN, at))
+
     def go_to_mistake(self, direction: int) -> None:
-        """The next or the previous of the worst moves, in the game as played."""
+        """The next or the previous one. From any other place, the first or the last."""
         self.study.back()
-        here, review = self.study.place, self.study.review
-        ahead = [at for at in (review.worst() if review else []) if (at - here) * direction > 0]
-        self.study.go_to(min(ahead, key=lambda at: abs(at - here), default=here))
+        if mistakes := self.mistakes()[::direction]:
+            here = mistakes.index(self.study.place) if self.study.place in mistakes else -1
+            self.study.go_to(mistakes[(here + 1) % len(mistakes)])
 
     def undo(self) -> None:
-        side = None if self.switches["both sides"] else self.side()
         with contextlib.suppress(ReversiError):
-            self.study.undo([side] if side else COLORS)
+            self.study.undo()
+
+    def save(self) -> None:
+        """The game and its variations. Each game has one file, which only grows."""
+        stem = time.strftime("reversi-%Y%m%d-%H%M")
+        names = (Path(f"{stem}-{n}.pgn" if n > 1 else f"{stem}.pgn") for n in itertools.count(1))
+        path = (
+            self._file
+            if self._file.name
+            else next(one for one in names if not os.path.lexists(one))
+        )
+        try:
+            self.news, self._file = self.study.save(path, self.study.records()), path
+        except (ReversiError, OSError) as error:
+            self.news = f"{error}. Try again, or press Q to quit without saving."
+        self.is_unsaved = not self.study.is_saved(path)
+        notice(self.news)
+
+    def keep(self) -> bool:
+        """Save all that the person has played. Returns False if that fails."""
+        if self.study.has_own_move and not self.study.is_saved(self._file):
+            self.save()
+            return not self.is_unsaved
+        return True
 
     def leave(self) -> None:
-        """A game that stands in no file is saved, so that a slip of the hand loses nothing."""
+        """Also after Ctrl-C, or an engine that fails."""
         try:
             self.study.print_transcripts()
         finally:  # there may be no terminal left
-            self.study.back()
-            if not self.study.is_saved():
-                self.save()
+            self.keep()
 
     def restart(self) -> None:
-        self.leave()
+        if not self.keep():
+            return
+        self.study.print_transcripts()
         record = self.study.record
-        self.study = Study(record.origin() if has_ended(record) else record)
-        self._told_of, self._moved_at = self.study.board, -math.inf  # so that the news stays
-        self.human = None if self._asks_color else self.human
+        record = Record.of(record.origin()) if record.has_ended() else record
+        self.study = Study(record, dict.fromkeys(self._first_agents, self.agent))
+        self._file, self.is_unsaved = Path(), False
+        self._told_of, self._moved_at = self.study.shown, -math.inf  # so that the news stays
 
     def choose_level(self, level: int) -> None:
         if self._options.networks.has_any():
@@ -8232,70 +8643,56 @@ class WindowGame:
         else:
             self.news = "The levels need a network; train one"
 
-    def save(self) -> None:
-        """The line that is shown, under a name that is free."""
-        stem = time.strftime("reversi-%Y%m%d-%H%M")
-        paths = (Path(f"{stem}-{n}.pgn" if n > 1 else f"{stem}.pgn") for n in itertools.count(1))
-        try:
-            self.news = self.study.save(next(path for path in paths if not os.path.lexists(path)))
-        except ReversiError as error:
-            self.news = str(error)
-        notice(self.news)
-
     def update(self) -> bool:
         """Use the latest search's answer, or start the most urgent one. False if all is at rest."""
         study, board, review = self.study, self.study.board, self.study.review
-        if board is not self._told_of:  # after a jump
-            self._told_of, self._moved_at, self.news, self.estimate = board, -math.inf, "", ""
+        if study.shown is not self._told_of:  # after a jump
+            self._told_of, self._moved_at, self.news, self.estimate = study.shown, -math.inf, "", ""
         if not self.search.done():
             return True
         self.search.result()  # raises what went wrong there
-        is_scored = not board.moves or (review and study.fork is None) or self.scores()
+        is_scored = not board.moves or (review and study.fork() is None) or self.scores()
 
         if self._level:
-            self.search = self._thinker.submit(self._seat, self._level)
-            self._level = None
+            self.search, self._level = in_background(self._seat, self._level), None
         elif self.agents_turn():
             if not self._answer or self._answer[0].board is not board:
-                self.search = self._thinker.submit(self._think, board)
+                self.search = in_background(self._think, board)
             elif self.animation() == 1:
                 why, opinion = self._answer
-                self._play(opinion.square if opinion.square != PASS else None, why)
+                self._play(opinion.square, why)
                 self.estimate = self.agent.estimate_text(opinion, board.turn)
-        elif study.is_closed and not review:
-            self.search = self._thinker.submit(self._begin_review, study)
+        elif study.is_closed() and not review:
+            self.search = in_background(self._begin_review, study)
         elif self.switches["scores"] and not is_scored:
-            self.search = self._thinker.submit(self._score, board)
+            self.search = in_background(self._score, board)
         elif review and (at := review.next_position(study.place)) is not None:
-            self.search = self._thinker.submit(review.look_at, at)
+            self.search = in_background(review.look_at, at)
         else:
             return self.animation() < 1
         return True
 
     def _begin_review(self, study: Study) -> None:
-        study.review = Review(study.game[-1], default_reviewer(self._options.networks))
+        study.review = Review(study.end.game, default_reviewer(self._options.networks))
 
     def _seat(self, level: int) -> None:
-        self.agent, self._answer = build_agent(f"level:{level}", self._options), None
+        self.agent, self._answer = build_agent(f"level:{level}", self._level_options), None
+        self.study.replace_agents(self.agent)
 
     def _think(self, board: Board) -> None:
-        opinion = Opinion(PASS)  # which stands for a resignation, since the agent has a move
-        with contextlib.suppress(ResignationError):
-            (opinion,) = self.agent.opinions([board])
+        (opinion,) = self.agent.opinions([board])
         self._answer = Explanation.of(self.agent, board, opinion), opinion
 
     def _score(self, board: Board) -> None:
         self._scores[board.to_string()] = default_reviewer(self._options.networks).scores(board)
 
-    def _play(self, square: int | None, why: Explanation | None = None) -> None:
+    def _play(self, square: int, why: Explanation | None = None) -> None:
         self.before, self._moved_at = self.study.board, time.monotonic()
         # The agent moves again at once after the person's pass, which must stay readable.
         passed = self.before.plies[-1:] == [PASS] and self.agents_turn()
-        if not self.study.is_live():  # first, since the variation has its own players
-            self.study.branch()
-        news = self.study.play(square, self.players(), why)
+        news = self.study.play(square, why)
         self.news = f"You passed. {news}" if passed else news
-        self._told_of = self.study.board
+        self._told_of, self._answer = self.study.shown, None
 
 
 class Canvas:
@@ -8349,23 +8746,23 @@ class Painter:
     """Draws a game or its review, and knows what lies under the mouse."""
 
     BACKGROUND, CARD, FELT, GRID = "#1d2329", "#2e3842", "#217a4f", "#1d3a33"
-    TEXT, FAINT, ACCENT, MARK = "#eef1f4", "#97a3ae", "#ffc857", "#e4572e"
+    TEXT, FAINT = "#eef1f4", "#97a3ae"
     DISCS: ClassVar = {"black": "#14161a", "white": "#f4f2ec"}
-    VARIATION = "#2f6690"  # in place of the felt
+    BEST, MISTAKE, VARIATION = "#ffc857", "#e4572e", "#2f6690"  # each means this and nothing else
     KEYS = "H scores", "U take back", "B both sides", "E estimate", "S save", "W why"
     WALKING = (
-        "Arrows, Home, End: step      N, P: next, previous mistake      Enter: play on      "
+        "Arrows, Home, End: step      N, P: next, previous mistake      "
         "G: back to the game      R: restart      Esc: quit"
     )
-    GRAPH = 62, 35.5, 26, 11  # x, y, width and height
+    GRAPH = 62, 36.5, 26, 10  # x, y, width and height
 
     def __init__(self, canvas: Canvas, size: int) -> None:
         self.canvas = canvas
         self.size = size
         self._cell = 55 / size
-        self._colors = {color: canvas.box(9 + 24 * i, 25, 21, 13) for i, color in enumerate(COLORS)}
+        self._colors = {color: canvas.box(62, 25 + 9 * i, 26, 8) for i, color in enumerate(COLORS)}
         self._levels = {level: canvas.box(59.4 + 2.6 * level, 49.5, 2.4, 3) for level in LEVELS}
-        self._back = canvas.box(62, 31.5, 26, 3.4)
+        self._button = canvas.box(62, 32.5, 26, 3.4)  # resigns, or leaves a variation
 
     def centre(self, square: int) -> tuple[float, float]:
         row, col = divmod(square, self.size)
@@ -8377,48 +8774,52 @@ class Painter:
         return int(row * self.size + col) if on_board else None
 
     def click(self, game: WindowGame, pixel: tuple[int, int]) -> None:
+        study = game.study
         if game.switches["why"]:  # an earlier position is shown, so this is no move
             game.switch("why")
-            return
-        for level, box in self._levels.items():
-            if box.collidepoint(pixel):
-                game.choose_level(level)
-        if self._back.collidepoint(pixel):
-            game.study.back()
-        elif game.study.review and self.canvas.box(*self.GRAPH).collidepoint(pixel):
-            left, _, width, _ = self.GRAPH
-            across = (self.canvas.point(pixel)[0] - left) / width
-            game.study.back()
-            game.study.go_to(round(across * (len(game.study.game) - 1)))
-        elif game.choosing_color():
-            hit = (color for color, box in self._colors.items() if box.collidepoint(pixel))
-            game.human = next(hit, None)
+        elif level := next((n for n, box in self._levels.items() if box.collidepoint(pixel)), 0):
+            game.choose_level(level)
         elif (square := self.square_at(pixel)) is not None:
             game.click(square)
+        elif game.choosing_color():
+            for color in (one for one, box in self._colors.items() if box.collidepoint(pixel)):
+                game.choose_color(color)
+        elif self._button.collidepoint(pixel):
+            (game.resign if study.fork() is None else study.back)()
+        elif study.review and self.canvas.box(*self.GRAPH).collidepoint(pixel):
+            left, _, width, _ = self.GRAPH
+            study.back()
+            study.go_to(
+                round((self.canvas.point(pixel)[0] - left) / width * len(study.review.played))
+            )
 
     def draw(self, game: WindowGame) -> None:
         self.canvas.screen.fill(self.BACKGROUND)
-        study = game.study
-        self._draw_grid(self.FELT if study.fork is None else self.VARIATION)
+        study, fork = game.study, game.study.fork()
+        self._draw_grid(self.FELT if fork is None else self.VARIATION)
         if why := game.why():
             self._draw_discs(why.board, why.board, 1)
             self._draw_search(why)
             return
-        if not game.choosing_color() or study.board != Board(self.size):  # or they would peep out
-            self._draw_discs(study.board, game.before, game.animation())
-        if game.choosing_color():
-            self._draw_choice(study.board)
-        elif not game.agents_turn() and not study.board.resigned:
+
+        self._draw_discs(study.board, game.before, game.animation())
+        if not game.agents_turn() and not study.board.has_ended():
             self._draw_moves(game)
         if study.review:
-            self._draw_swing(study.review, study.place if study.fork is None else study.fork)
+            self._draw_swing(study.review, study.place if fork is None else fork)
         self._draw_players(game)
         self._draw_panel(game)
+        self._draw_buttons(game)
         self._draw_controls(game)
 
     def _disc(self, color: str, x: float, y: float, radius: float, squeeze: float = 1) -> None:
         self.canvas.circle("#00000050", x + radius / 16, y + radius / 10, radius, squeeze)
         self.canvas.circle(self.DISCS[color], x, y, radius, squeeze)
+
+    def _frame(self, color: str, square: int) -> None:
+        """Marks the move that was played."""
+        (x, y), half = self.centre(square), 0.475 * self._cell
+        self.canvas.card(color, self.canvas.box(x - half, y - half, 2 * half, 2 * half), 3)
 
     def _draw_grid(self, felt: str) -> None:
         canvas = self.canvas
@@ -8431,13 +8832,6 @@ class Painter:
                 canvas.line(self.GRID, (edge, 4), (edge, 58.9))
                 canvas.line(self.GRID, (4, edge), (58.9, edge))
 
-    def _draw_choice(self, board: Board) -> None:
-        for index, (color, box) in enumerate(self._colors.items()):
-            self.canvas.card(self.CARD, box)
-            self._disc(color, 19.5 + 24 * index, 29.8, 3)
-            label = f"{color.title()} moves {'first' if color == board.turn else 'second'}"
-            self.canvas.text(label, 19.5 + 24 * index, 35.2, 2.6, self.TEXT, "center")
-
     def _draw_discs(self, board: Board, before: Board, progress: float) -> None:
         for square, name in enumerate(square_names(self.size)):
             if color := board.disc(name):
@@ -8446,25 +8840,38 @@ class Painter:
                 shown = other_color(color) if turning and progress < 0.5 else color
                 self._disc(shown, *self.centre(square), 0.41 * self._cell, squeeze)
         if (last := board.last_square()) is not None:
-            self.canvas.circle(self.MARK, *self.centre(last), 0.09 * self._cell)
+            self.canvas.circle(self.FAINT, *self.centre(last), 0.09 * self._cell)
 
     def _draw_search(self, why: Explanation) -> None:
         """Each move's figures on its square, and its line beside the board."""
-        canvas, cell = self.canvas, self._cell
-        top = canvas.text(why.title, 62, 4, 2.8, self.ACCENT)
-        legend = "Squares show visits, value and prior. W returns to the game."
-        top = canvas.text(f"{why.reason} {legend}".strip(), 62, top + 0.5, 2.1, self.FAINT) + 1
-        for number, (move, prior, visits, value, line) in enumerate(why.rows):
-            x, y = self.centre(why.board.square_of(move))
-            color = self.TEXT if number else self.ACCENT
-            figures = f"{visits:,}", "-" if value is None else f"{value:+.2f}", f"{prior:.0%}"
-            for offset, figure in zip((-0.28, 0, 0.28), figures, strict=True):
-                canvas.text(figure, x, y + offset * cell, 0.32 * cell, color, "center")
-            spacing = min(2.4, (59 - top) / len(why.rows))
-            canvas.text(" ".join(line[:10]), 62, top + number * spacing, spacing, color, "topleft")
+        canvas, cell, columns = self.canvas, self._cell, why.figures()
+        meanings = {
+            "prior": "how likely the network alone is to play the move",
+            "visits": "how often the search tried it",
+            "value": "how good it is, from -1 to +1",
+        }
+        top = canvas.text(why.title, 62, 4, 2.8, self.TEXT)
+        legend = [f"{name.title()}: {meanings[name]}." for name in columns]
+        for text in filter(
+            None, [why.reason, *legend, "The played move has a frame. Esc returns."]
+        ):
+            top = canvas.text(text, 62, top + 0.5, 2.1, self.FAINT)
+        top = canvas.text("The lines that it expects:", 62, top + 1.2, 2.3, self.TEXT) + 0.6
+
+        self._frame(self.TEXT, why.board.square_of(why.rows[0].move))
+        spacing = min(2.2, (59 - top) / len(why.rows))
+        for number, row in enumerate(why.rows):
+            x, y = self.centre(why.board.square_of(row.move))
+            for at, (name, figures) in enumerate(columns.items()):
+                down = 0.26 * cell * (at - (len(columns) - 1) / 2)
+                label = f"{name} {figures[number]}"
+                canvas.text(label, x, y + down, min(0.235 * cell, 2.2), self.TEXT, "center")
+            canvas.text(
+                " ".join(row.line[:9]), 62, top + number * spacing, spacing, self.TEXT, "topleft"
+            )
 
     def _draw_moves(self, game: WindowGame) -> None:
-        """A dot or a score on each legal move. The line's own next move has a frame."""
+        """A dot or a score on each legal move, and a frame on the line's own next move."""
         study, cell = game.study, self._cell
         scores = game.scores() if game.switches["scores"] else []
         for square in () if scores else squares_of(study.board.moves):
@@ -8472,27 +8879,37 @@ class Painter:
 
         for move, score, exact, _ in scores:
             x, y = self.centre(study.board.square_of(move))
-            color = self.ACCENT if score == scores[0].score else self.TEXT
-            if exact:  # on a plate
-                plate = self.canvas.box(x - 0.4 * cell, y - 0.25 * cell, 0.8 * cell, 0.5 * cell)
-                self.canvas.card(color, plate)
-            ink = self.BACKGROUND if exact else color
-            self.canvas.text(f"{score:+}" if score else "0", x, y + 0.1, 0.42 * cell, ink, "center")
+            color = self.BEST if score == scores[0].score else self.TEXT
+            self.canvas.text(
+                discs_text(score, exact, "+"), x, y - 0.08 * cell, 0.42 * cell, color, "center"
+            )
+            self.canvas.text("lead", x, y + 0.22 * cell, 0.26 * cell, color, "center")
 
-        for following in [one for one in study.line[study.place + 1 :][:1] if not one.resigned]:
-            x, y = self.centre(following.last_square() or 0)
-            frame = self.canvas.box(x - 0.47 * cell, y - 0.47 * cell, 0.96 * cell, 0.96 * cell)
-            self.canvas.card(self.TEXT, frame, 3)
+        for following in study.line()[study.place + 1 :][:1]:
+            is_mistake = study.fork() is None and study.place in game.mistakes()
+            if not following.game.outcome:
+                self._frame(self.MISTAKE if is_mistake else self.TEXT, following.game.played()[-1])
 
-    def _verdict(self, game: WindowGame) -> str:
-        study = game.study
-        move = study.review.moves().get(study.place) if study.review else None
-        if move is None or study.fork is not None:
-            return ""
-        text = f"{move.number}. {move.color.title()} played {move.move} (framed)"
-        lost = move.loss if move.exact else f"about {move.loss}"
-        best = f" Best was {move.best}." if game.switches["scores"] else " Try another."
-        return f"{text} and lost {lost}.{best}" if move.loss else f"{text}, a best move."
+    def _reviewed_move(self, study: Study) -> ReviewedMove | None:
+        is_on_game = study.review and study.fork() is None
+        return study.review.moves().get(study.place) if study.review and is_on_game else None
+
+    def _verdict(self, study: Study) -> str:
+        if not (move := self._reviewed_move(study)):
+            return "N goes to the worst moves." if study.review and study.shown is study.end else ""
+        played = f"{move.color.title()} played {move.move} (framed)"
+        if not move.loss:
+            return f"{played}, a best move."
+        lost = ("" if move.exact else "about ") + counted(move.loss, "disc")
+        return f"{played}, and lost {lost}.\nBetter: {' '.join(move.line[:7])}"
+
+    def _estimate(self, game: WindowGame) -> str:
+        """In a review it is the review's, and else that of the agent's latest move."""
+        review, move = game.study.review, self._reviewed_move(game.study)
+        if not review or not move:
+            return f"Estimate: {game.estimate}" if game.estimate else "No estimate for this board"
+        after = Opinion(PASS, move.black_lead, move.exact)
+        return f"After {move.move}: {review.reviewer.agent.estimate_text(after, 'black')}"
 
     def _draw_swing(self, review: Review, place: int) -> None:
         """A move stands at the place where it is played, with the lead that it left."""
@@ -8502,64 +8919,88 @@ class Painter:
         reach = max(8, *map(abs, leads.values()), 0)
 
         def point(at: int, lead: float) -> tuple[float, float]:
-            across = at / max(1, len(review.played))
-            return left + width * across, top + height * (0.5 - 0.42 * lead / reach)
+            across = min(1, at / max(1, len(review.played)))
+            return left + width * across, top + height * (0.5 - 0.32 * lead / reach)
 
-        canvas.text(f"Black +{reach}", left + 0.6, top + 0.4, 1.9, self.FAINT)
-        canvas.text(f"White +{reach}", left + 0.6, top + height - 1.7, 1.9, self.FAINT)
+        canvas.text(f"Black leads by {reach}", left + 0.6, top + 0.3, 1.8, self.FAINT)
+        canvas.text(f"White leads by {reach}", left + 0.6, top + height - 1.5, 1.8, self.FAINT)
         canvas.line(self.BACKGROUND, point(0, 0), point(len(review.played), 0))
-        canvas.line(self.ACCENT, point(place, reach), point(place, -reach))
+        canvas.line(self.FAINT, point(place, reach), point(place, -reach))
         if len(leads) > 1:
             canvas.line(self.TEXT, *itertools.starmap(point, leads.items()))
-        for at in review.worst():
-            canvas.circle(self.MARK, *point(at, leads.get(at, 0)), 0.4)
+        for at in review.worst():  # a disc of who erred
+            canvas.circle(self.MISTAKE, *point(at, leads.get(at, 0)), 0.75)
+            canvas.circle(self.DISCS[review.boards[at].turn], *point(at, leads.get(at, 0)), 0.5)
 
     def _draw_players(self, game: WindowGame) -> None:
         canvas, study, board = self.canvas, game.study, game.study.board
-        is_played = game.side() and (study.fork is not None or not study.is_closed)
-        names = game.players() if is_played else study.line[-1].players
+        is_played = study.agents and (study.fork() is not None or not study.is_closed())
+        names = study.players() if is_played else study.end.game.players
+        losses = study.review.total_losses() if study.review and study.fork() is None else {}
         for index, (color, count) in enumerate(zip(COLORS, board.count(), strict=True)):
-            top = 4 + 8 * index
-            canvas.card(self.CARD, canvas.box(62, top, 26, 7))
-            if board.turn == color and board.moves and not game.choosing_color():
-                canvas.card(self.ACCENT, canvas.box(62, top, 26, 7), 2)
-            self._disc(color, 66, top + 3.5, 2.4)
+            top = 4 + 6.6 * index
+            canvas.card(self.CARD, canvas.box(62, top, 26, 6))
+            if board.turn == color and not board.has_ended():
+                canvas.card(self.FAINT, canvas.box(62, top, 26, 6), 2)
+            self._disc(color, 65.2, top + 3, 2.1)
 
-            player = names[index].strip("?") or color.title()
-            player = "You" if is_played and player == "Human" else player
-            canvas.text(player[:13], 70, top + 3.5, 2.6, self.TEXT, "midleft")
-            canvas.text(str(count), 86.5, top + 3.7, 4.4, self.TEXT, "midright")
+            player = {HUMAN: "You"}.get(names[index], names[index].strip("?")) or color.title()
+            canvas.text(player[:14], 68.4, top + (2 if losses else 3), 2.5, self.TEXT, "midleft")
+            if losses:
+                total = f"total loss {losses[color]} discs"
+                canvas.text(total, 68.4, top + 4.3, 2, self.FAINT, "midleft")
+            canvas.text(str(count), 85, top + 2.4, 3.8, self.TEXT, "center")
+            canvas.text("discs", 85, top + 4.6, 1.7, self.FAINT, "center")
 
     def _draw_panel(self, game: WindowGame) -> None:
-        canvas, fork = self.canvas, game.study.fork
+        canvas = self.canvas
         headline, _, aside = game.status().removesuffix(")").partition(" (")
         if game.switches["estimate"] and not aside:
-            aside = f"Estimate: {game.estimate or 'none yet'}"
-        elif game.switches["scores"] and not aside:
-            aside = "Only scores on plates are exact"
-        canvas.text(headline, 62, 20.5, 3.6, self.ACCENT)
-        foot = canvas.text(aside, 62, 23.7, 2.1, self.ACCENT)
-        canvas.text(game.news or self._verdict(game), 62, max(26.2, foot + 0.4), 2.4, self.TEXT)
-        if fork is not None:
-            canvas.card(self.VARIATION, self._back)
-            label = f"Variation at move {fork + 1}: go back"
-            canvas.text(label, *canvas.point(self._back.center), 2.3, self.TEXT, "center")
+            aside = self._estimate(game)
+        elif game.switches["scores"] and game.scores() and not aside:
+            aside = "The mover's final lead, in discs. Gold is best, and ~ marks an estimate."
+        canvas.text(headline, 62, 17.6, 3.4, self.TEXT)
+        foot = canvas.text(aside, 62, 20.7, 2, self.FAINT)
+        if not game.choosing_color():
+            canvas.text(game.news or self._verdict(game.study), 62, foot + 0.7, 2.2, self.TEXT)
         if not game.search.done() and not game.agents_turn():
             canvas.text("analysing...", 88, 48.2, 1.9, self.FAINT, "midright")
+
+    def _draw_buttons(self, game: WindowGame) -> None:
+        canvas, fork = self.canvas, game.study.fork()
+        for color, box in self._colors.items() if game.choosing_color() else ():
+            canvas.card(self.CARD, box)
+            _, middle = canvas.point(box.center)
+            self._disc(color, 66, middle, 2.6)
+            label = (
+                f"Play {color.title()}, {'first' if color == game.study.board.turn else 'second'}"
+            )
+            canvas.text(label, 70, middle, 2.6, self.TEXT, "midleft")
+
+        if fork is not None or game.can_resign():
+            canvas.card(self.CARD if fork is None else self.VARIATION, self._button)
+            label = (
+                "Resign, and review" if fork is None else f"Variation at move {fork + 1}: go back"
+            )
+            canvas.text(label, *canvas.point(self._button.center), 2.3, self.TEXT, "center")
 
     def _draw_controls(self, game: WindowGame) -> None:
         canvas = self.canvas
         canvas.text("Level", 62, 47.5, 2.2, self.FAINT)
         for level, box in self._levels.items():
             chosen = game.agent.name == f"level:{level}{game.agent.remark}"
-            canvas.card(self.ACCENT if chosen else self.CARD, box)
+            canvas.card(self.TEXT if chosen else self.CARD, box)
             color = self.BACKGROUND if chosen else self.TEXT
             canvas.text(str(level), *canvas.point(box.center), 2.2, color, "center")
+
+        switches = game.switches | {"both sides": game.study.both_sides}
         for index, (key, action) in enumerate(entry.split(maxsplit=1) for entry in self.KEYS):
             x, y = 62 + 13.5 * (index % 2), 53.4 + 2.1 * (index // 2)
             canvas.text(key, x, y, 2.2, self.TEXT)
-            color = self.ACCENT if game.switches.get(action) else self.FAINT
-            canvas.text(action, x + 2.2, y, 2.2, color)
+            label, color = (
+                (f"{action}: on", self.TEXT) if switches.get(action) else (action, self.FAINT)
+            )
+            canvas.text(label, x + 2.2, y, 2.2, color)
         canvas.text(self.WALKING, 4, 60.7, 2, self.FAINT, "midleft")
 
 
@@ -8591,7 +9032,7 @@ def run_window(pygame: Any, game: WindowGame) -> None:
         pygame.K_h: lambda: game.switch("scores"),
         pygame.K_e: lambda: game.switch("estimate"),
         pygame.K_w: lambda: game.switch("why"),
-        pygame.K_b: lambda: game.switch("both sides"),
+        pygame.K_b: game.switch_sides,
         pygame.K_n: lambda: game.go_to_mistake(1),
         pygame.K_p: lambda: game.go_to_mistake(-1),
         pygame.K_g: lambda: game.study.back(),
@@ -8609,7 +9050,10 @@ def run_window(pygame: Any, game: WindowGame) -> None:
             continue
         for event in events:
             key = event.key if event.type == pygame.KEYDOWN else None
-            if event.type == pygame.QUIT or key == pygame.K_ESCAPE:
+            is_escape = key == pygame.K_ESCAPE and key != held and not game.close_overlays()
+            if (event.type == pygame.QUIT or is_escape) and game.keep():
+                return
+            if key == pygame.K_q and game.is_unsaved:
                 return
             if key in steps:
                 game.study.go_to(game.study.place + steps[key])
@@ -8910,11 +9354,6 @@ def review_header(reviewer: Reviewer) -> str:
     )
 
 
-def total_losses(review: Review) -> dict[str, int]:
-    moves = review.moves().values()
-    return {color: sum(move.loss for move in moves if move.color == color) for color in COLORS}
-
-
 def review_lines(review: Review, start: Sequence[object]) -> Iterator[str]:
     """`start` are the flags that name the game to `play`."""
     moves = review.moves()
@@ -8924,7 +9363,7 @@ def review_lines(review: Review, start: Sequence[object]) -> Iterator[str]:
         yield f"  {number:3}  {color.title()}  {move:4}  {best:4} {lost:>6}  {ahead:>12}"
 
     all_exact = all(move.exact for move in moves.values())
-    totals = total_losses(review).items()
+    totals = review.total_losses().items()
     yield "Total loss: " + ", ".join(f"{c.title()} {discs_text(n, all_exact)}" for c, n in totals)
     for color in COLORS:
         worst = [moves[at] for at in review.worst() if moves[at].color == color]
@@ -8956,7 +9395,7 @@ def ranking_lines(
 
 
 def report_review(number: int, review: Review, as_json: bool, start: Sequence[object]) -> None:
-    game, agent = review.boards[-1], review.reviewer.agent
+    game, agent = review.game, review.reviewer.agent
     moves, ranking = review.moves(), review.ranking(len(review.played))
     policy = agent.trained.policy(game) if agent.trained else {}
     black, white = game.count()
@@ -8971,11 +9410,11 @@ def report_review(number: int, review: Review, as_json: bool, start: Sequence[ob
             {"move": move, "score": score, "exact": exact, "policy": policy.get(move)}
             for move, score, exact, _ in ranking
         ],
-        "total_loss": total_losses(review),
+        "total_loss": review.total_losses(),
         "worst": [moves[at].number for at in review.worst()],
     }
 
-    result = result_text(game) if has_ended(game) else f"Unfinished, {black}-{white}"
+    result = result_text(game) if game.has_ended() else f"Unfinished, {black}-{white}"
     names = [name or "?" for name in game.players]
     players = "" if names == ["?", "?"] else "{} (Black) against {}. ".format(*names)
     as_game = [f"\nGame {number}: {players}{result}.", *review_lines(review, start)]
@@ -9140,13 +9579,13 @@ def one_size(args: Arguments, games: Sequence[Board]) -> int:
     return sizes[0]
 
 
-def input_games(text: str, size: int, pick: int | None) -> list[Board]:
+def input_games(text: str, size: int, pick: int | None) -> list[Record]:
     """INPUT is a file, - for standard input, or the text itself. `size` is for transcripts."""
     if text == "-" or os.path.exists(text):
         games = read_games(text, size)
     elif plain(text) == "start":
-        games = [Board(size)]
-    elif re.search(r"\w\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text) and not re.search(CELLS, plain(text)):
+        games = [Record.of(Board(size))]
+    elif re.search(r"\w\.[a-zA-Z]{2,4}$|\w{3}/\w+$", text) and not BOARD.search(plain(text)):
         raise ReversiError(f"cannot read {text}: no such file was found")
     else:
         games = parse_games(os.fsencode(text), quoted(text.strip()), size)
@@ -9214,7 +9653,7 @@ def match_openings(args: Arguments, options: AgentOptions) -> tuple[Openings, Ag
     """A file of openings may set the board size."""
     if not args.openings:
         return functools.partial(random_openings, options.size, args.seed), options
-    games = read_games(args.openings, options.size)
+    games = games_of_file(args.openings, options.size, prefers_lines=True)
     openings = functools.partial(openings_from, games, args.seed)
     return openings, options.on_board(one_size(args, games))
 
@@ -9399,17 +9838,16 @@ GAME_FLAGS = (
 
 
 def game_to_play(args: Arguments) -> tuple[Study, Agent, AgentOptions]:
+    """The agent has no colour yet."""
     options = agent_options(args)
-    board = Board(options.size)
-    if args.start:
-        board, *others = input_games(args.start, board.size, args.game)
-        if others:
-            games = counted(1 + len(others), "game")
-            raise ReversiError(f"{args.start} has {games}; pick one with --game N")
+    new_game = [Record.of(Board(options.size))]
+    record, *others = input_games(args.start, options.size, args.game) if args.start else new_game
+    if others:
+        notice(f"This is the first of {1 + len(others):,} games; add --game N for another.")
 
-    options = options.on_board(one_size(args, [board]))
-    study = Study(board, args.move)
-    needs_none = study.is_closed and not options.networks.has_any()  # a game can still be studied
+    options = options.on_board(one_size(args, [record]))
+    study = Study(record, {}, args.move)
+    needs_none = study.is_closed() and not options.networks.has_any()  # it can still be studied
     args.agent = f"level:{args.level}" if args.level else args.agent
     spec = args.agent or ("alphabeta" if needs_none else "mcts")
     return study, announced_agent(spec, options), options
@@ -9432,13 +9870,13 @@ def play_command(args: Arguments) -> None:
         raise ReversiError("with an opponent you only watch; drop --human-first or --agent-first")
     study, agent, options = game_to_play(args)
     human = args.human or (study.board.turn if args.start else "white")
-    agents = {other_color(human): agent}
+    study.agents = {other_color(human): agent}
     if watches:
-        agents = {"black": agent, "white": opposing_agent(args, agent, options)}
+        study.agents = {"black": agent, "white": opposing_agent(args, agent, options)}
     elif not args.agent:
         notice(f"For another strength, add --level N, from 1 (easy) to {len(LEVELS)}.")
 
-    game = TerminalGame(study, agents, options)
+    game = TerminalGame(study, options)
     args.at_exit.callback(lambda: game.study.print_transcripts())
     game.play()
 
@@ -9452,7 +9890,8 @@ def gui_command(args: Arguments) -> None:
     """
     pygame = open_display()
     study, agent, options = game_to_play(args)
-    game = WindowGame(study, agent, options, args.human)
+    study.agents = {other_color(args.human): agent} if args.human else {}
+    game = WindowGame(study, agent, options)
     args.at_exit.callback(game.leave)
     args.at_exit.callback(pygame.quit)
     run_window(pygame, game)
@@ -9646,7 +10085,7 @@ def bot_command(args: Arguments) -> None:
 
     games, points = bot_games(client, agent, args.color), 0.0
     for number, game in enumerate(itertools.islice(games, args.games), 1):
-        points += (np.sign(margin_for(args.color, game)) + 1) / 2
+        points += (np.sign(game.margin_for(args.color)) + 1) / 2
         with stop_requests() as stop:  # never save half an update
             if learner:
                 learner.learn(game)
