@@ -28,8 +28,8 @@ The script has three parts, and you can stop after any. A section uses only sect
     Searches for play, Network agents, GTP client, Agent factory, Matches, Ratings, Review,
     Supervision, Python interface
 3. Front ends
-    Typed games, Game files, Study, GTP engine, HTTP server, HTTP bot, Terminal, Window,
-    Plots, Reports, Flags, Commands, Main
+    Typed games, Game files, Study, Reports, GTP engine, HTTP server, HTTP bot, Terminal,
+    Window, Plots, Flags, Commands, Main
 
 One convention for signs holds throughout: a position is (own, opp), the discs of the side to
 move and of its opponent, and a value belongs to the side to move, unless it is "for who moved".
@@ -298,6 +298,10 @@ class Rules:
             return np.array(boards, np.uint64)
         words = ([word_of(board, at) for board in boards] for at in range(self.word_count))
         return Wide(np.array(word, np.uint64) for word in words)
+
+    def empty_boards(self, count: int) -> Bits:
+        words = [np.zeros(count, np.uint64) for _ in range(self.word_count)]
+        return words[0] if self.word_count == 1 else Wide(words)
 
     def moves(self, own: Bits, opp: Bits) -> Bits:
         """The squares where `own` can play: empty, and behind a run of opposing discs."""
@@ -1163,6 +1167,12 @@ TRUNKS: dict[str, type[Network]] = {"pattern": PatternNetwork, "conv": ConvNetwo
 # ==================================================================================================
 
 
+def most_nodes(rules: Rules, node_bytes: tuple[int, int]) -> int:
+    """A search ends at about 250 MB."""
+    for_node, for_word = node_bytes
+    return 250 * 2**20 // (for_node + for_word * rules.word_count)
+
+
 @dataclass
 class Nodes:
     """The nodes of many search trees, as arrays [nodes]. A node's children lie side by side."""
@@ -1183,13 +1193,15 @@ class Nodes:
 
     @classmethod
     def blank(cls, rules: Rules, count: int) -> Nodes:
-        boards = np.tile(rules.batch([0]), (3, count))
-        floats, integers = np.zeros((4, count), np.float32), np.zeros((6, count), np.int32)
-        return cls(*boards, *floats, *integers)
+        boards = (rules.empty_boards(count) for _ in range(3))
+        numbers = (np.zeros(count, kind) for kind in [np.float32] * 4 + [np.int32] * 6)
+        return cls(*boards, *numbers)
 
-    def joined(self, other: Nodes) -> Nodes:
-        columns = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Nodes(*map(np.concatenate, columns))
+    def make_room(self, rules: Rules, count: int) -> None:
+        """A column at a time, so that the tree is never in memory twice."""
+        for name, larger in vars(Nodes.blank(rules, count)).items():
+            larger[: len(vars(self)[name])] = vars(self)[name]
+            setattr(self, name, larger)
 
 
 class Mcts:
@@ -1199,12 +1211,13 @@ class Mcts:
     and backs the critic's value up along the path. Nodes 0 to n-1 are the roots.
     """
 
+    C_PUCT = 1.5  # how much the search explores, so that its visits can correct the priors
     FIRST_PLAY_PENALTY = 0.12  # an unvisited move counts as its parent's mean, less this
     SPREAD = 0.06  # of simulations that go together, a move this much worse gets e times fewer
 
-    def __init__(self, network: Network, roots: Positions, exploration: float = 0.8) -> None:
+    def __init__(self, network: Network, roots: Positions, c_puct: float | None = None) -> None:
         self.network = network
-        self.exploration = exploration  # c_puct
+        self.c_puct = self.C_PUCT if c_puct is None else c_puct
         self.roots = np.arange(len(roots))
         self.size = 0
         self.nodes = Nodes.blank(roots.rules, 16 * len(roots))
@@ -1242,7 +1255,7 @@ class Mcts:
         mean = nodes.total.take(children) / (visits + unvisited)
         mean += unvisited * (parent_mean - self.FIRST_PLAY_PENALTY)[:, None]
         mean[padding] = -np.inf
-        bonus = nodes.prior.take(children) * (self.exploration * np.sqrt(parent_visits))[:, None]
+        bonus = nodes.prior.take(children) * (self.c_puct * np.sqrt(parent_visits))[:, None]
         return children, mean + bonus / (1 + visits)
 
     def _shares(self, scores: Array, counts: Array) -> Array:
@@ -1287,7 +1300,7 @@ class Mcts:
     def _add_nodes(self, step: Step, parents: Array) -> slice:
         new = slice(self.size, self.size + len(parents))
         if new.stop > len(self.nodes.own):
-            self.nodes = self.nodes.joined(Nodes.blank(self.network.rules, 1024 + new.stop))
+            self.nodes.make_room(self.network.rules, 1024 + 2 * new.stop)
         self.size, nodes, most = new.stop, self.nodes, self.network.rules.squares
 
         nodes.own[new], nodes.opp[new] = step.after.own, step.after.opp
@@ -1330,7 +1343,7 @@ class BestFirst:
     PLY_COST = 0.02
     GROWTH = 0.25  # a step expands this share of what was expanded before
     FEWEST, MOST = 24, 32_768  # leaves in a step, over all trees
-    MOST_NODES = 1_500_000  # about 250 MB
+    NODE_BYTES = 140, 30  # at the peak of a search: for each node, and for each word of its board
 
     def __init__(self, network: Network, roots: Positions) -> None:
         self.network = network
@@ -1416,9 +1429,11 @@ class BestFirst:
     def grow(self, expansions: int, deadline: float = math.inf) -> None:
         """Search until each tree has that many expansions, or memory or time runs out."""
         in_time: float = self.FEWEST  # leaves that fit before the deadline, once a wave is timed
-        while len(self.value) < self.MOST_NODES and in_time >= self.FEWEST:
+        rules = self.network.rules
+        most_leaves = self.MOST * 64 // rules.squares // rules.word_count  # each has more children
+        while len(self.value) < most_nodes(rules, self.NODE_BYTES) and in_time >= self.FEWEST:
             began = time.monotonic()
-            wanted = min(self.GROWTH * self.expansions.sum(), self.MOST, in_time)
+            wanted = min(self.GROWTH * self.expansions.sum(), self.MOST, most_leaves, in_time)
             each = math.ceil(max(wanted, self.FEWEST) / len(self.roots))
             each = min(each, math.ceil(expansions / 4))  # a small search must still go deep
             leaves = self.select(np.minimum(each, expansions - self.expansions))
@@ -1920,14 +1935,14 @@ class AlphaZeroLearner(Learner):
     }
     BATCH_SIZE = 256  # a move costs a whole search, and rounds must stay short
     REPLAYS = 2
-    EXPLORATION = 1.5  # c_puct: more than in play, so that the visits can correct the priors
+
     NOISE_SHARE = 0.25
     NOISE_ALPHA = 1.0  # of the Dirichlet distribution: about 10 over the number of legal moves
     LATE_TEMPERATURE = 0.25  # after the opening, where it is 1
 
     def score(self, actor: Network, games: Positions, rng: Rng) -> Array:
         """Each move's share of the search's visits."""
-        search = Mcts(actor, games, self.EXPLORATION)
+        search = Mcts(actor, games)
         rows, squares = games.move_list()
         children = len(games) + np.arange(len(rows))  # of the roots, in the same order
 
@@ -1987,6 +2002,7 @@ class Progress:
     snapshots: int = 0  # to keep in this budget
     snapshots_kept: int = 0
     rounds: int = 0
+    is_bots: bool = False  # whether its latest games were a bot's, outside any budget
 
     def fraction(self) -> float:
         """How much of the budget is spent, from 0 to 1."""
@@ -2179,8 +2195,8 @@ class LogLines(io.StringIO):
 def progress_bar(total: float | None, unit: str, **options: Any) -> tqdm[Any]:
     """A bar on a terminal, and in a log a line at least every ten seconds."""
     if not sys.stderr.isatty():
-        options |= {"file": LogLines(), "mininterval": 9, "delay": 9, "miniters": 0}
-    return tqdm(total=total, unit=unit, leave=False, dynamic_ncols=True, **options)
+        options |= {"file": LogLines(), "mininterval": 9, "delay": 9, "miniters": 0, "ncols": 80}
+    return tqdm(total=total, unit=unit, leave=False, dynamic_ncols=sys.stderr.isatty(), **options)
 
 
 def require_type(name: str, value: object, kind: Any, description: str) -> None:
@@ -2382,7 +2398,7 @@ def end_process(process: Any) -> None:
 # ==================================================================================================
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
-THREADS = Option(None, 1, 1024, "most cores (default: all for train, else 1)")
+THREADS = Option(None, 1, 1024, "the most cores to use (default: all)")
 PHYSICAL_CORES = torch.get_num_threads()  # torch's default, which no command has changed yet
 CGROUPS, OUR_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -3417,7 +3433,7 @@ class TrainedNetwork:
 
     @property
     def is_shipped(self) -> bool:
-        return self.path is not None and self.path.resolve() == shipped_checkpoint(self.size)
+        return bool(self.path and self.path.resolve() == shipped_checkpoint(self.size).resolve())
 
     def predict(self, planes: Array | Tensor) -> tuple[Array, Array]:
         """From planes [n, 3, size, size], the policy [n, squares] and values [n] for the mover."""
@@ -3638,7 +3654,7 @@ def announce_network(label: str, trained: TrainedNetwork | None) -> None:
     if known and not trained.is_shipped and (shipped := shipped_checkpoint(trained.size)).exists():
         theirs = torch.load(shipped, map_location="meta", weights_only=True)["episodes"]
         if theirs > 20 * (trained.episodes + trained.settings.warm_games):
-            notice(f"The shipped one has seen {theirs:,} games; try --checkpoint shipped")
+            notice(f"A shipped network has seen {theirs:,} games; try --checkpoint shipped")
 
 
 @dataclass(frozen=True)
@@ -3682,9 +3698,8 @@ class Networks:
         if named:
             raise ReversiError(f"no network is shipped for {board_name(size)}; train one")
         command = "train" + (f" --board-size {size}" if size != BOARD_SIZE.default else "")
-        way_out = f"run '{command}' first, or name a network"
-        if is_level and role == "opponent":
-            way_out += " (for a level as opponent, by --opponent-checkpoint)"
+        other_way = "copy a network there" if is_level and role == "opponent" else "name a network"
+        way_out = f"run '{command}' first, or {other_way}"
         raise ReversiError(f"there is no {default_checkpoint(size)} yet; {way_out}")
 
     def _sources(self, named: Source | None, prefers_shipped: bool) -> list[Source]:
@@ -3703,10 +3718,11 @@ class Networks:
         return trained
 
     def _loaded(self, source: object) -> TrainedNetwork:
-        if (path := checked_path("a checkpoint", source)) not in self._read:
-            self._read[path] = replace(load_checkpoint(path, self.build), training=None)
-            placed(self._read[path].network, self.device)
-        return self._read[path]
+        path = checked_path("a checkpoint", source)
+        if (key := path.resolve()) not in self._read:
+            self._read[key] = replace(load_checkpoint(path, self.build), training=None)
+            placed(self._read[key].network, self.device)
+        return self._read[key]
 
 
 # ==================================================================================================
@@ -3783,6 +3799,8 @@ def warm_start(given: Mapping[str, Any], init: Source, build: Builder) -> Traine
     notice(f"Warm start from {source.path or 'a network'} ({board_name(source.size)}).")
     if settings.board_size != source.size:
         notice(f"On {board_name(settings.board_size)} it needs some training before it plays well.")
+    if settings.algo != source.settings.algo:
+        notice(f"It learned by --algo {source.settings.algo}, and goes on by {settings.algo}.")
     if settings.shaping != source.settings.shaping:
         notice(f"It had --shaping {source.settings.shaping:g}, so its values start out shifted.")
     return TrainedNetwork(settings, network)
@@ -3805,6 +3823,32 @@ class Request:
     build: Builder = BUILT_IN
     init_checkpoint: Source | None = None
     overwrite: bool = False
+    names_its_file: bool = True  # else the run is whichever lies under the default name
+
+
+def settings_to_go_on(saved: TrainedNetwork, request: Request) -> Settings:
+    """Two commands that differ in how they learn are never one run in silence."""
+    algo = saved.settings.algo
+    if algo not in LEARNERS:
+        way_out = "train it on in the script that has it, or give it as --init-checkpoint"
+        raise ReversiError(f"this script lacks the rule {quoted(algo)}; {way_out}")
+
+    settings = continued_settings(saved.settings, request.settings)
+    old, new = settings_by_name(saved.settings), settings_by_name(settings)
+    usual = settings_by_name(fresh_settings({"algo": algo, "network": settings.trunk}))
+    is_finished = not saved.training or saved.training["progress"]["finished"]
+    for name in "learning_rate", *settings.options:
+        has = f"has {flag_name(name)} {old[name]:g}"
+        if new[name] != old[name] and is_finished and not request.names_its_file:
+            raise ReversiError(
+                f"the finished run in {saved.path} {has}, not {new[name]:g}; name another "
+                f"--checkpoint for a new run, or add --checkpoint {saved.path} to train it on"
+            )
+        if new[name] != old[name]:
+            notice(f"The run {has}, and goes on with {new[name]:g}.")
+        elif new[name] != usual[name] and name not in request.settings:
+            notice(f"The run {has}, and keeps that.")
+    return settings
 
 
 def untrained(given: Mapping[str, Any], build: Builder = BUILT_IN) -> TrainedNetwork:
@@ -3834,7 +3878,7 @@ def begin_budget(progress: Progress, minutes: float | None, episodes: int | None
         progress.budget_minutes = minutes or (None if episodes else DEFAULT_MINUTES)
         progress.budget_episodes = episodes
         progress.first_episode, progress.first_second = progress.episodes, progress.seconds
-        progress.finished = False
+        progress.finished = progress.is_bots = False
         progress.snapshots = progress.snapshots_kept = 0
     else:
         what = f"Finishing an unfinished run ({played}, {progress.fraction():.0%} done)"
@@ -4023,6 +4067,8 @@ def require_run_name(checkpoint: Path) -> None:
     name = os.path.basename(os.path.realpath(checkpoint))
     if re.fullmatch(r"pretrained_\d+x\d+\.pt", name) or means_shipped(str(checkpoint)):
         raise ReversiError(f"{checkpoint} is for a shipped network; use it as --init-checkpoint")
+    if re.search(r"\.snapshots[/\\]\d{9}\.pt$", os.path.realpath(checkpoint)):
+        raise ReversiError(f"{checkpoint} is a snapshot; use it as --init-checkpoint")
     if checkpoint.suffix == ".jsonl":
         raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
     require_writable(checkpoint)
@@ -4132,7 +4178,7 @@ def open_run(files: RunFiles, request: Request) -> tuple[Run, Progress | None]:
     if not saved.training:
         notice(f"{path} holds only weights; the run starts from them.")
 
-    settings = continued_settings(saved.settings, request.settings)
+    settings = settings_to_go_on(saved, request)
     with reading_checkpoint(path, way_out):
         run = restored_run(replace(saved, settings=settings), request.device)
     run.identity = saved.run
@@ -4852,6 +4898,7 @@ class Agent(ABC):
     name = "agent"
     remark = ""  # the end of its name: what plays that its word does not say
     size: int | None = None  # the only board size it can play, if there is one
+    asked_size: int | None = None  # the one that it was loaded for, if one was given
     side_by_side = 128  # how many games of a match it plays best at once
     trained: TrainedNetwork | None = None  # the network that it plays by
     threads = 1
@@ -4892,11 +4939,11 @@ class Agent(ABC):
 
     def search(self, board: Board) -> list[SearchRow]:
         """What its search sees of each legal square. The first is the one that it plays."""
-        raise ReversiError(f"{self.name} has no search to show; try mcts, bestfirst or policy")
+        raise ReversiError(f"{self.name} has no search to show; try mcts, puct or bestfirst")
 
-    def counts_discs(self) -> bool:
-        """A network that learned only who wins says who leads, but not by how much."""
-        return self.trained is None or self.trained.network.counts_margin
+    def unit(self) -> str:
+        """Of its estimates. A network that learned only who wins cannot say by how many discs."""
+        return "disc" if self.trained is None or self.trained.network.counts_margin else "point"
 
     def estimate_text(self, opinion: Opinion, color: str) -> str:
         """Its estimate in words, where `color` is the side to move."""
@@ -4906,7 +4953,7 @@ class Agent(ABC):
         lead = round(abs(opinion.discs))
         if opinion.exact:
             return f"{leader} wins by {lead} with best play" if lead else "a draw with best play"
-        amount = f" by about {counted(lead, 'disc')}" if self.counts_discs() else ""
+        amount = f" by about {counted(lead, 'disc')}" if self.unit() == "disc" else ""
         return f"{leader} ahead{amount}" if lead else "even"
 
     def close(self) -> None:  # noqa: B027 - most agents hold nothing
@@ -4998,17 +5045,25 @@ class Summary(NamedTuple):
     discs: Array
     exact: Array  # whether `discs` is proven, and no other move could be better
 
+    def are_best(self, merit: Array) -> Array:
+        """Which nodes have the most merit among their siblings."""
+        highest = np.full(len(merit) + 1, -np.inf, merit.dtype)  # the last is the roots' parent
+        np.maximum.at(highest, self.parent, merit)
+        return np.asarray(merit == highest[self.parent])
+
     def opinions(self, roots: Array, reason: str) -> Iterator[Opinion]:
         """For each root its best move, with the others as rivals."""
-        order = np.lexsort((-self.merit, self.parent))  # by parent, and the best first
-        starts = np.searchsorted(self.parent[order], np.arange(len(order) + 1))
-        best_child = order[starts[:-1].clip(max=len(order) - 1)]
-        goes_on = (starts[:-1] < starts[1:]) & ~np.isnan(self.value[best_child])
+        bests = np.flatnonzero(self.are_best(self.merit))[::-1]  # so that the first of equals stays
+        best_child = np.full(len(self.parent) + 1, -1, np.int32)
+        best_child[self.parent[bests]] = np.where(np.isnan(self.value[bests]), -1, bests)
+
+        moves = np.flatnonzero(np.isin(self.parent, roots))
+        moves = moves[np.lexsort((-self.merit[moves], self.parent[moves]))]  # by root, best first
 
         def opinion_of(node: int) -> Opinion:
             line = [node]
-            while goes_on[line[-1]]:
-                line.append(best_child[line[-1]])
+            while (following := best_child[line[-1]]) >= 0:
+                line.append(following)
             return Opinion(
                 square=int(self.square[node]),
                 discs=float(self.discs[node]),
@@ -5018,12 +5073,60 @@ class Summary(NamedTuple):
                 value=None if math.isnan(self.value[node]) else float(self.value[node]),
             )
 
-        for root in roots:
-            best, *rivals = map(opinion_of, order[starts[root] : starts[root + 1]].tolist())
+        for of_one_root in np.split(moves, np.searchsorted(self.parent[moves], roots[1:])):
+            best, *rivals = map(opinion_of, of_one_root.tolist())
             yield best._replace(rivals=rivals, reason="it is proven best" if best.exact else reason)
 
 
-class PlayingMcts(Mcts):
+class Puct(Mcts):
+    """The textbook search, just as part 1 has it, with one simulation at a time in each tree."""
+
+    REASON = "it has the highest prior of those with the most visits"
+    NODE_BYTES = 110, 24  # at the peak of a search: for each node, and for each word of its board
+
+    def grow(self, count: int, deadline: float = math.inf) -> None:
+        """Search until each tree has that many simulations, or memory or time runs out."""
+        while self.size < most_nodes(self.network.rules, self.NODE_BYTES):
+            began, counts = time.monotonic(), self._next_simulations(count)
+            if not (counts > 0).any():
+                return
+            self.simulate(counts)
+            if (ended := time.monotonic()) + (ended - began) / 2 > deadline:  # half a step on
+                return
+
+    def _next_simulations(self, count: int) -> Array:
+        return np.asarray(
+            self.nodes.visits[self.roots] <= count, int
+        )  # one visit is the root's own
+
+    def advance(self, own: int, opp: int) -> bool:
+        """Make that position the root, if it was searched. The rest stays, until it is too much."""
+        nodes, used = self.nodes, slice(self.size)
+        found = ~occupied((nodes.own[used] ^ own) | (nodes.opp[used] ^ opp)) * nodes.visits[used]
+        found[: self.roots[0]] = 0  # an earlier root has missed what was searched since
+        self.roots = found.argmax(0, keepdims=True)
+        nodes.parent[self.roots] = -1
+        return (
+            bool(found.any()) and self.size < most_nodes(self.network.rules, self.NODE_BYTES) // 4
+        )
+
+    def summary(self) -> Summary:
+        """The most visited move is the best, and its value is the mean."""
+        nodes, used = self.nodes, slice(self.size)
+        visits = nodes.visits[used]
+        means = nodes.total[used] / visits.clip(1)
+        return Summary(
+            parent=nodes.parent[used],
+            square=nodes.square[used],
+            merit=visits + 0.5 * nodes.prior[used].astype(float),
+            visits=visits,
+            value=np.where(visits > 0, means, np.nan),
+            discs=value_in_discs(means, self.network.rules.squares),
+            exact=np.zeros(self.size, bool),
+        )
+
+
+class PlayingMcts(Puct):
     """The tree search, tuned to find the best move rather than to make targets.
 
     It also proves what it can: a finished game bounds the margins of the nodes above it, and a
@@ -5031,7 +5134,7 @@ class PlayingMcts(Mcts):
     """
 
     REASON = "it has the best value, less a margin for few visits, or is a proven win"
-    MOST_NODES = 3_000_000  # about 250 MB
+    C_PUCT = 0.8
     PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
     TACTICAL_EMPTIES = 24  # from here on it errs more and more, and is flattened further
     CAUTION = 0.25  # the final choice goes by a lower bound: value - CAUTION / sqrt(visits)
@@ -5086,34 +5189,26 @@ class PlayingMcts(Mcts):
 
     def grow(self, count: int, deadline: float = math.inf) -> None:
         self._rule_out_wipe_outs()
-        # A small search must still go deep, and a young tree changes with every visit.
+        super().grow(count, deadline)
+
+    def _next_simulations(self, count: int) -> Array:
+        """Many at once. But a small search must go deep, and a young tree changes with each."""
         fewest = max(1, min(self.FEWEST // len(self.roots), count // 8))
         most = max(4, self.MOST // len(self.roots))
-        while self.size < self.MOST_NODES:
-            began, done = time.monotonic(), self.nodes.visits[self.roots].astype(int) - 1
-            is_open = self.nodes.low[self.roots] < self.nodes.high[self.roots]
-            counts = np.minimum(count - done, (self.GROWTH * done).clip(fewest, most)) * is_open
-            if not (counts > 0).any():
-                return
-            self.simulate(counts.astype(int))
-            if (ended := time.monotonic()) + (ended - began) / 2 > deadline:  # half a step on
-                return
-
-    def advance(self, own: int, opp: int) -> bool:
-        """Make that position the root, if it was searched. The rest stays, until it is too much."""
-        found = ~occupied((self.nodes.own ^ own) | (self.nodes.opp ^ opp)) * self.nodes.visits
-        found[: self.roots[0]] = 0  # an earlier root has missed what was searched since
-        self.roots = found.argmax(0, keepdims=True)
-        self.nodes.parent[self.roots] = -1
-        return bool(found.any()) and self.size < self.MOST_NODES // 8
+        done = self.nodes.visits[self.roots].astype(int) - 1
+        is_open = self.nodes.low[self.roots] < self.nodes.high[self.roots]
+        counts = np.minimum(count - done, (self.GROWTH * done).clip(fewest, most)) * is_open
+        return np.asarray(counts, int)
 
     def summary(self) -> Summary:
         """A proven win comes first, and last a move that cannot beat a proven one."""
-        nodes, every = self.nodes, np.arange(self.size)
+        nodes, every = self.nodes, slice(self.size)
         parent, visits = nodes.parent[every], nodes.visits[every]
         low, high, values = nodes.low[every], nodes.high[every], self._minimax_values()
         worst = -self.network.rules.squares
-        sure = np.full(self.size + 1, worst)  # the best that each node has proven for a child
+        sure = np.full(
+            self.size + 1, worst, low.dtype
+        )  # the best that each node has proven for a child
         np.maximum.at(sure, parent, low)
         is_beaten = (high <= sure[parent]) & ((low < sure[parent]) | (high == worst))
 
@@ -5196,8 +5291,8 @@ class PlayingBestFirst(BestFirst):
         )
 
 
-Tree: TypeAlias = PlayingMcts | PlayingBestFirst
-SEARCHES: dict[str, type[Tree]] = {"mcts": PlayingMcts, "bestfirst": PlayingBestFirst}
+Tree: TypeAlias = Puct | PlayingBestFirst
+SEARCHES: dict[str, type[Tree]] = {"mcts": PlayingMcts, "puct": Puct, "bestfirst": PlayingBestFirst}
 
 
 # ==================================================================================================
@@ -5256,29 +5351,35 @@ class SearchingAgent(NetworkAgent):
         count: int,
         seconds: float | None = None,
         exact_empties: int = 0,
+        c_puct: float | None = None,
     ) -> None:
         super().__init__(trained)
         self.count = MAX_SIMULATIONS if seconds else count
         self.seconds = seconds
         self.exact_empties = exact_empties
         self.side_by_side = 1 if seconds else 128
-        self.remark = f" with the solver from {exact_empties}" if exact_empties else ""
+        extras = [] if c_puct is None else [f"c_puct {c_puct:g}"]
+        extras += [f"the solver from {exact_empties}"] if exact_empties else []
+        self.remark = f" with {' and '.join(extras)}" if extras else ""
         self.name = word + (f" ({seconds:g} s a move)" if seconds else f":{count}") + self.remark
         self._tree_class = SEARCHES[word]
+        self._tree_options = {} if c_puct is None else {"c_puct": c_puct}
         self._kept: Tree | None = None
+        self._summing_up = (
+            0.12  # the share of a timed move that comes after the search, as measured
+        )
 
     def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         """On a clock the solver gets half of the time, and then gives way to the search."""
         count = min(math.ceil(limit.effort * self.count), MAX_SIMULATIONS)
         seconds = min(limit.effort * (self.seconds or math.inf), limit.seconds)
-        deadline = time.monotonic() + seconds
+        deadline = time.monotonic() + seconds * (1 - self._summing_up)
         solved = [self._solved(board, seconds / 2) for board in boards]
         rest = [board for board, opinion in zip(boards, solved, strict=True) if not opinion]
 
+        fitting = most_nodes(self.trained.network.rules, self._tree_class.NODE_BYTES)
         nodes_each = (count + 1) * self.trained.size**2 // 4
-        at_once = (
-            1024 if self.seconds else np.clip(self._tree_class.MOST_NODES // nodes_each, 1, 1024)
-        )
+        at_once = 1024 if self.seconds else np.clip(fitting // nodes_each, 1, 1024)
         parts = (rest[first : first + at_once] for first in range(0, len(rest), at_once))
         searched = (one for part in parts for one in self._searched(part, count, deadline))
         return [opinion or next(searched) for opinion in solved]
@@ -5289,15 +5390,20 @@ class SearchingAgent(NetworkAgent):
         value = float(self.trained.network.final_values(np.array(opinion.discs)))
         return opinion._replace(value=value, reason="the solver found it best, with no search")
 
-    def _searched(self, boards: Sequence[Board], count: int, deadline: float) -> Iterator[Opinion]:
+    def _searched(self, boards: Sequence[Board], count: int, deadline: float) -> list[Opinion]:
         """On a clock, a move goes on from the last one's tree, if that looked ahead to here."""
-        keeps = self.seconds and len(boards) == 1
-        tree = self._kept
+        began, keeps = time.monotonic(), self.seconds and len(boards) == 1
+        tree, self._kept = self._kept, None
         if not (keeps and tree and tree.advance(*boards[0].position)):
-            tree = self._tree_class(self.trained.network, positions_of(boards))
-        self._kept = tree if keeps else None
+            tree = self._tree_class(
+                self.trained.network, positions_of(boards), **self._tree_options
+            )
         tree.grow(count, deadline)
-        return self._choices(tree)
+
+        grown, opinions, ended = time.monotonic(), list(self._choices(tree)), time.monotonic()
+        self._summing_up = min((ended - grown) / (ended - began + 1e-9), 0.5)
+        self._kept = tree if keeps else None
+        return opinions
 
     def _choices(self, tree: Tree) -> Iterator[Opinion]:
         return tree.summary().opinions(tree.roots, tree.REASON)
@@ -5355,9 +5461,7 @@ class LevelAgent(SearchingAgent):
         """The highest value plus Gumbel noise is a draw from the softmax of the values."""
         summary = tree.summary()
         noisy = summary.merit + self._temperature * self._rng.gumbel(size=len(summary.merit))
-        highest = np.full(len(noisy) + 1, -np.inf)  # among each node's children
-        np.maximum.at(highest, summary.parent, noisy)
-        is_drawn = (noisy == highest[summary.parent]) & (summary.parent[summary.parent] < 0)
+        is_drawn = summary.are_best(noisy) & (summary.parent[summary.parent] < 0)
         summary = summary._replace(
             merit=np.where(is_drawn, np.inf, summary.merit), exact=np.zeros_like(summary.exact)
         )
@@ -5482,35 +5586,47 @@ class GtpAgent(Agent):
 # ==================================================================================================
 
 EVALUATOR_WORDS = (*EVALUATORS, "network")
-
-DEFAULT_DEPTH = 3
+DEFAULT_EVALUATOR, DEFAULT_DEPTH, DEFAULT_GTP_TIMEOUT = "mobility", 3, 60
 
 DEPTH = Option(None, 1, 256, "moves to look ahead (default: to the end)")
-LEVEL = Option(None, 1, len(LEVELS), "short for --agent level:N; a child can win against 1")
+LEVEL = Option(None, 1, len(LEVELS), f"an opponent from 1 (easy) to {len(LEVELS)} (full strength)")
 AGENT_SEED = SEED._replace(default=None, help="repeats the agent's chance moves")
 AGENT_OPTIONS = {
     "mcts_sims": Option(
         None, 1, MAX_SIMULATIONS, f"simulations or expansions (default: {DEFAULT_SIMULATIONS})"
     ),
     "move_time": Option(None, 1e-3, 3600, "seconds a move, in place of --mcts-sims"),
-    "exact_empties": Option(0, 0, 20, "let the solver play from this many empty squares on"),
-    "gtp_timeout": Option(60, 0.1, 86_400, "seconds that an outside engine may think"),
+    "c_puct": Option(
+        None,
+        0.0,
+        1000,
+        f"how much mcts and puct explore (default: {PlayingMcts.C_PUCT}, {Puct.C_PUCT})",
+    ),
+    "exact_empties": Option(None, 0, 20, "let the solver play from this many empty squares on"),
+    "gtp_timeout": Option(
+        None,
+        0.1,
+        86_400,
+        f"seconds that an outside engine may think (default: {DEFAULT_GTP_TIMEOUT})",
+    ),
 }
 
 
 @dataclass(frozen=True)
 class AgentOptions:
-    """What the flags say about agents. Each kind takes what it needs."""
+    """What the flags say about agents. None stands for a flag that was not given."""
 
     networks: Networks
     role: Role = "player"
     mcts_sims: int | None = None
     move_time: float | None = None
-    exact_empties: int = 0
-    gtp_timeout: float = AGENT_OPTIONS["gtp_timeout"].default
-    evaluator: str | Callable[[Board], float] = "mobility"
+    c_puct: float | None = None
+    exact_empties: int | None = None
+    gtp_timeout: float | None = None
+    evaluator: str | Callable[[Board], float] | None = None
     seed: int | None = None
     threads: int = 1
+    used_elsewhere: tuple[str, ...] = ()  # options that the command itself takes
     at_exit: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)  # of a command
 
     @property
@@ -5526,23 +5642,33 @@ class AgentOptions:
         return replace(self, role="opponent", seed=None if self.seed is None else self.seed + 1)
 
 
-# For each kind of agent, what follows its word.
+class AgentKind(NamedTuple):
+    detail: str  # what follows its word
+    takes: tuple[str, ...]  # of the AgentOptions
+    description: str
+
+
+A_SEARCH_TAKES = "mcts_sims", "move_time", "exact_empties"
 AGENTS = {
-    **dict.fromkeys(BEGINNERS, ""),
-    **dict.fromkeys(("minimax", "alphabeta"), "[:N]"),
-    "policy": "",
-    **dict.fromkeys(SEARCHES, "[:N]"),
-    "level": ":N",
-    "gtp": ":COMMAND",
+    "random": AgentKind("", ("seed",), "plays by chance"),
+    "greedy": AgentKind("", ("seed",), "flips as many discs as it can"),
+    "minimax": AgentKind("[:N]", ("evaluator",), "a classic search, so many moves deep"),
+    "alphabeta": AgentKind("[:N]", ("evaluator",), "a classic search, so many moves deep"),
+    "policy": AgentKind("", (), "the network alone, with no search"),
+    "mcts": AgentKind("[:N]", (*A_SEARCH_TAKES, "c_puct"), "the network with a tree search"),
+    "puct": AgentKind("[:N]", (*A_SEARCH_TAKES, "c_puct"), "the network with the textbook search"),
+    "bestfirst": AgentKind("[:N]", A_SEARCH_TAKES, "the network with a best-first search"),
+    "level": AgentKind(":N", ("seed",), f"a sparring partner, from 1 (easy) to {len(LEVELS)}"),
+    "gtp": AgentKind(":COMMAND", ("gtp_timeout",), "an outside engine"),
 }
 DETAILS = {"": "", ":N": ":-?[0-9]{1,9}", "[:N]": "(:-?[0-9]{1,9})?", ":COMMAND": "(?s):.*"}
-AGENT_WORDS = ", ".join(kind + detail for kind, detail in AGENTS.items())
+AGENT_WORDS = ", ".join(word + kind.detail for word, kind in AGENTS.items())
 
 
 def agent_kind(spec: str) -> str:
     """The kind in a word such as mcts:200, or "" if this is no agent's word."""
     kind, colon, detail = spec.lower().strip().partition(":")
-    is_word = kind in AGENTS and re.fullmatch(DETAILS[AGENTS[kind]], colon + detail)
+    is_word = kind in AGENTS and re.fullmatch(DETAILS[AGENTS[kind].detail], colon + detail)
     return kind if is_word else ""
 
 
@@ -5550,6 +5676,22 @@ def agent_word(spec: str) -> str:
     if not agent_kind(spec):
         raise ReversiError(f"{quoted(spec)} is not an agent; choose from {AGENT_WORDS}")
     return spec
+
+
+def options_taken(spec: str, options: AgentOptions) -> set[str]:
+    """A number in the agent's word outranks --move-time, and that outranks --mcts-sims."""
+    outranked = (
+        ["mcts_sims", "move_time"] if ":" in spec else ["mcts_sims"] if options.move_time else []
+    )
+    return set(AGENTS[agent_kind(spec)].takes).difference(outranked)
+
+
+def note_unused(options: AgentOptions, *specs: str) -> None:
+    """The one place that tells of a flag which none of these agents takes."""
+    taken = set(options.used_elsewhere).union(*(options_taken(spec, options) for spec in specs))
+    for name in (*AGENT_OPTIONS, "evaluator", "seed"):
+        if getattr(options, name) is not None and name not in taken:
+            notice(f"{flag_name(name)} does nothing here, since no player uses it.")
 
 
 def build_agent(spec: str, options: AgentOptions) -> Agent:
@@ -5562,7 +5704,8 @@ def build_agent(spec: str, options: AgentOptions) -> Agent:
         count = int(detail or options.mcts_sims or DEFAULT_SIMULATIONS)
         checked_number(f"the simulations of {kind}", count, AGENT_OPTIONS["mcts_sims"])
         seconds = None if detail else options.move_time
-        agent = SearchingAgent(kind, network(), count, seconds, options.exact_empties)
+        c_puct = options.c_puct if "c_puct" in AGENTS[kind].takes else None
+        agent = SearchingAgent(kind, network(), count, seconds, options.exact_empties or 0, c_puct)
     elif kind == "policy":
         agent = PolicyAgent(network())
     elif kind == "level":
@@ -5571,7 +5714,7 @@ def build_agent(spec: str, options: AgentOptions) -> Agent:
     elif kind in BEGINNERS:
         agent = BeginnerAgent(kind, options.seed)
     elif kind == "gtp":
-        agent = GtpAgent(detail, size, options.gtp_timeout)
+        agent = GtpAgent(detail, size, options.gtp_timeout or DEFAULT_GTP_TIMEOUT)
         options.at_exit.callback(agent.close)
     else:
         agent = depth_agent(kind, int(detail or DEFAULT_DEPTH), options)
@@ -5603,7 +5746,7 @@ def build_evaluator(options: AgentOptions) -> Evaluator:
         return functools.partial(rated_by_user, options.evaluator)
     if options.evaluator == "network":
         return functools.partial(rated_by_network, options.networks.find(options.role).network)
-    return EVALUATORS[options.evaluator]
+    return EVALUATORS[options.evaluator or DEFAULT_EVALUATOR]
 
 
 def rated_by_user(
@@ -5698,13 +5841,16 @@ class MatchResult:
         )
 
     def __str__(self) -> str:
-        sweep = " or beyond" if self.score in (0, 1) else ""
+        elo = f"{self.elo:+.0f} ({span(self.elo_ci, '+.0f')})"
+        if self.score in (0, 1):  # a clean sweep shows only one end of the interval
+            low, high = self.elo_ci
+            elo = f"{low:+.0f} or more" if self.score else f"{high:+.0f} or less"
         return "\n".join(
             [
                 f"Games        {self.games} ({self.distinct_games} distinct), seed {self.seed}",
                 f"Results      {self.wins} won, {self.draws} drawn, {self.losses} lost",
                 f"Score        {self.score:.1%} (95% interval {span(self.score_ci, '.1%')})",
-                f"Elo          {self.elo:+.0f}{sweep} ({span(self.elo_ci, '+.0f')})",
+                f"Elo          {elo}",
                 f"Mean margin  {self.mean_margin:+.1f} discs ({span(self.margin_ci, '+.1f')})",
             ]
         )
@@ -5712,6 +5858,14 @@ class MatchResult:
 
 def span(interval: Sequence[float], style: str) -> str:
     return f"{interval[0]:{style}} to {interval[1]:{style}}"
+
+
+def note_repeats(games: int, distinct: int) -> bool:
+    if is_mostly_repeats := 2 * distinct < games:
+        notice(
+            f"Most games repeat another ({distinct} of {games} differ), so the score says little."
+        )
+    return is_mostly_repeats
 
 
 def opening_plies(size: int) -> int:
@@ -6153,71 +6307,70 @@ Metrics: TypeAlias = dict[str, Any]
 
 
 class Examiner:
-    """Plays the policy against a fixed opponent, in as many games as the time allows."""
+    """Plays the network alone against a fixed opponent. No timing decides when, or how long."""
 
-    MATCHES = 8  # in a budget, after the untrained network's
-    FEWEST_GAMES = 6  # fewer would hardly be quicker
-    BUDGETS, ALLOWANCES = (20, 30, 65, 300), (1.7, 2.6, 2.8, 13)  # seconds, for all the matches
-    LEAST_GAP = 1.5  # seconds between matches
-    FIRST_GAP = 10  # after so many seconds, even a long run shows that it is learning
+    MOST_MATCHES = 8  # in a budget, after the untrained network's
+    LAST_MATCH = 4  # times as many games, since that figure is the run's result
 
-    def __init__(self, run: Run, every: int | None, games: int | None) -> None:
-        size = run.settings.board_size
+    def __init__(self, run: Run, every: int | None = None, games: int | None = None) -> None:
         self._run = run
         self._every = every
-        self._games = games or (every and MATCH_GAMES.default)
-        # A larger board has more moves in each position, so the opponent looks less far.
-        depth = DEFAULT_DEPTH if size <= 8 else 2 if size <= 12 else 1
-        self._opponent = BatchMinimaxAgent(depth, prune=False)
+        self._asked_games = games
         self._latest = copy.copy(run.progress)  # at the latest match
-        self._seconds_a_game = size**2 / 3000  # until a match has been timed
-        self._seconds_spent = 0.0
+        self._has_noted_repeats = self._has_noted_rounds = False
 
-    def _matches_due(self, progress: Progress) -> int:
+        # A larger board has more moves in each position, so the opponent looks less far.
+        size = run.settings.board_size
+        self.depth = DEFAULT_DEPTH if size <= 8 else 2 if size <= 12 else 1
+        self.opponent = BatchMinimaxAgent(self.depth, prune=False)
+
+    def games(self, is_last: bool = False) -> int:
+        if self._asked_games is not None:
+            return self._asked_games
+        size, is_fast = self._run.settings.board_size, self._run.settings.trunk == DEFAULT_TRUNK
+        games = MATCH_GAMES.default if is_fast and size <= 8 else 60 if size <= 10 else 40
+        return self.LAST_MATCH * games if is_last else games
+
+    def matches_due(self, progress: Progress) -> int:
+        """A short budget gets fewer: eight to a minute, or one to a thousand games."""
         if self._every:
             return progress.episodes // self._every
-        return int(self.MATCHES * progress.fraction())
+        by_time = self.MOST_MATCHES * (progress.budget_minutes or math.inf)
+        by_games = (progress.budget_episodes or math.inf) / 1000
+        return int(int(min(by_time, by_games, self.MOST_MATCHES)) * progress.fraction())
 
     def due(self) -> bool:
-        progress, latest = self._run.progress, self._latest
-        is_next = self._matches_due(progress) > self._matches_due(latest)
-        waited = progress.seconds - latest.seconds
-        is_first = not latest.episodes and waited > self.FIRST_GAP
-        return is_next if self._every else is_first or (is_next and waited > self.LEAST_GAP)
-
-    def _affordable_games(self) -> int:
-        """The matches that are left, this one included, divide the time that is left."""
         progress = self._run.progress
-        budget_seconds = 60 * (progress.budget_minutes or 0)
-        if fraction := progress.fraction():
-            budget_seconds = (progress.seconds - progress.first_second) / fraction
-        left = np.interp(budget_seconds, self.BUDGETS, self.ALLOWANCES) - self._seconds_spent
-        each = left / (1 + self.MATCHES - self._matches_due(progress))
-        return int(np.clip(2 * (each / self._seconds_a_game // 2), self.FEWEST_GAMES, 100))
+        passed = self.matches_due(progress) - self.matches_due(self._latest)
+        if self._every and passed > 1 and not self._has_noted_rounds:
+            played = counted(progress.episodes - self._latest.episodes, "game")
+            notice(f"A round is longer than --eval-every, so this evaluation comes after {played}.")
+            self._has_noted_rounds = True
+        return passed > 0
 
-    def examine(self, goes_on: Callable[[], bool]) -> Metrics:
+    def examine(self, is_last: bool, goes_on: Callable[[], bool]) -> Metrics:
         """Nothing, if the match is given up. It is then played when the run goes on."""
         run, began = self._run, time.monotonic()
         agent = PolicyAgent(network_of(run))
-        match = Match(agent, self._opponent, random_openings(run.settings.board_size, 0), 0)
-        if not all(goes_on() for _ in match.moves(self._games or self._affordable_games())):
+        match = Match(agent, self.opponent, random_openings(run.settings.board_size, 0), 0)
+        if not all(goes_on() for _ in match.moves(self.games(is_last))):
             return {}
         result = match.result()
         logits, _ = run.network.predict(run.games[:64])
         entropy = torch.special.entr(torch.from_numpy(softmax(logits))).sum(1).mean()
 
-        seconds = time.monotonic() - began + 1e-6
-        self._seconds_spent += seconds
-        self._seconds_a_game = seconds / result.games
         self._latest = copy.copy(run.progress)
+        self._has_noted_repeats = self._has_noted_repeats or note_repeats(
+            result.games, result.distinct_games
+        )
         return {
             "score": result.score,
             "score_ci": list(result.score_ci),
             "games": result.games,
             "mean_margin": result.mean_margin,
             "margin_ci": list(result.margin_ci),
-            "opponent": self._opponent.name,
-            "eval_seconds": round(seconds, 2),
+            "opponent": self.opponent.name,
+            "eval_seconds": round(time.monotonic() - began, 2),
             "entropy": round(entropy.item(), 5),
         }
 
@@ -6227,6 +6380,7 @@ class Trainer:
 
     BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {desc}"
     LONGEST_ROLLOUT = 1.0  # seconds, where the budget is time
+    FEWEST_ROUNDS = 8  # in a budget of games
 
     def __init__(
         self,
@@ -6239,7 +6393,7 @@ class Trainer:
         self.run = run
         self.stop = ranks.stop
         self._ranks = ranks
-        self._leads = ranks.rank == 0
+
         self._saver = saver
         self._examiner = examiner
         self._on_metrics = on_metrics
@@ -6253,7 +6407,11 @@ class Trainer:
     def train(self) -> None:
         """Raises KeyboardInterrupt, after saving, if asked to stop before the budget is spent."""
         progress = self.run.progress
-        shape = {"bar_format": self.BAR, "initial": progress.fraction(), "disable": not self._leads}
+        shape = {
+            "bar_format": self.BAR,
+            "initial": progress.fraction(),
+            "disable": self._ranks.rank,
+        }
         with stop_requests(self.stop), progress_bar(1, "", **shape) as self._bar:
             with self._saving_if_cut_off():
                 self._begin()
@@ -6279,11 +6437,11 @@ class Trainer:
         return self._stopwatch.seconds() <= self._deadline and not self.stop.is_set()
 
     def is_enough(self, games_ended: int) -> bool:
-        """A round must not run past the budget, nor past an evaluation or a snapshot."""
+        """A round must not run past the budget. Evaluations and snapshots have no say in it."""
         progress = self.run.progress
         budget = progress.budget_episodes or math.inf
         left = progress.first_episode + budget - progress.episodes
-        wanted = min(left, budget / max(Examiner.MATCHES, progress.snapshots)) / self._ranks.count
+        wanted = min(left, budget / self.FEWEST_ROUNDS) / self._ranks.count
         is_long = self._stopwatch.seconds() - self._round_began > self.LONGEST_ROLLOUT
         is_late = is_long and progress.budget_minutes is not None
         return not self.check_in() or games_ended >= wanted or is_late
@@ -6341,8 +6499,8 @@ class Trainer:
         progress, saver = self.run.progress, self._saver
         if saver and progress.snapshots_kept < int(progress.snapshots * progress.fraction()):
             saver.files.save_snapshot(self.run)
-            progress.snapshots_kept += 1
-        if self._leads and self._examiner.due():
+            progress.snapshots_kept = int(progress.snapshots * progress.fraction())
+        if self._examiner.games() and self._examiner.due():
             self._examine()
         if saver:
             saver.save_if_due()
@@ -6352,18 +6510,18 @@ class Trainer:
             self._saver.try_to_save()  # the last match may be a long one
             if self.run.progress.snapshots:
                 self._saver.files.save_snapshot(self.run)
-        self._examine()
+        self._examine(is_last=True)
         if self.stop.is_set():
             raise KeyboardInterrupt
         self.run.progress.finished = True
         if self._saver:
             self._saver.save()
 
-    def _examine(self) -> None:
+    def _examine(self, is_last: bool = False) -> None:
         run, progress = self.run, self.run.progress
-        if not self._leads or progress.evaluated_at == progress.episodes:
+        if not self._examiner.games() or progress.evaluated_at == progress.episodes:
             return
-        if not (result := self._examiner.examine(self._goes_on)):
+        if not (result := self._examiner.examine(is_last, self._goes_on)):
             return
 
         budget = [progress.budget_minutes, progress.budget_episodes]
@@ -6383,21 +6541,21 @@ class Trainer:
         progress.evaluated_at = progress.episodes
         if self._on_metrics:
             self._on_metrics(line)
-        score = f"{result['score']:.0%} vs {result['opponent']} ({span(result['score_ci'], '.0%')})"
-        notice(f"{progress.fraction():4.0%} {self._status(score)}")
+        age = f"{progress.fraction():4.0%} done, {progress.episodes:7,} games"
+        score = f"score {result['score']:4.0%} vs {result['opponent']}"
+        notice(f"{age}: {score}, margin {result['mean_margin']:+5.1f} discs")
 
     def _goes_on(self) -> bool:
         """A match is played out even when the time is up."""
         return self.check_in() or not self.stop.is_set()
 
-    def _status(self, score: str = "") -> str:
+    def _status(self) -> str:
         """The bar has no score, which would soon be out of date. Each gets a line above it."""
         now, began = self.run.progress, self._began
         seconds = now.seconds - began.seconds
-        speed = f"{(now.episodes - began.episodes) / seconds:.0f} games/s" if seconds else ""
-        losses = " ".join(f"{name} {loss:.3f}" for name, loss in self.run.losses.items())
-        parts = speed, losses and f"loss: {losses.replace('_loss', '')}", score
-        return ", ".join(filter(None, parts))
+        speed = (now.episodes - began.episodes) / seconds if seconds else 0
+        losses = [f"{name.replace('_', ' ')} {loss:.3f}" for name, loss in self.run.losses.items()]
+        return ", ".join([f"{speed:.0f} games/s", *losses[:2]])
 
 
 class GameLearner(Agent):
@@ -6435,6 +6593,7 @@ class GameLearner(Agent):
 
         run.progress.episodes += 1
         run.progress.rounds += 1
+        run.progress.is_bots = True
         run.progress.seconds = stopwatch.seconds()
         self._saver.save_if_due()
 
@@ -6460,11 +6619,11 @@ RUN_OPTIONS = {
         f"stop after this long (default: {DEFAULT_MINUTES:g}, without --episodes)",
     ),
     "episodes": Option(None, 1, 10**12, "stop after this many games"),
-    "eval_every": Option(None, 1, 10**12, "games between evaluations (default: eight in a budget)"),
-    "eval_games": Option(None, 1, 100_000, "games in an evaluation (default: up to 100, by time)"),
+    "eval_every": Option(None, 1, 10**12, "games between evaluations (default: up to 8 in all)"),
+    "eval_games": Option(None, 0, 100_000, "games in an evaluation, or 0 for none (default: 100)"),
     "snapshots": Option(None, 0, 1000, "keep the first network and this many more along the way"),
     "threads": THREADS,
-    "ranks": Option(None, 1, 256, "processes (default: one a core, for a minute or more)"),
+    "ranks": Option(None, 1, 256, f"processes (default: one a core, up to {MOST_RANKS})"),
 }
 
 
@@ -6537,14 +6696,12 @@ def train_run(
         elif (count := rank_count(run, request.run_options.get("ranks"), cores)) > 1:
             stack.enter_context(held_to_cores(cores if count > cores else None))
             ranks = with_helpers(run, count, request, stack)
-        announce_run(run, ranks.count)
+        examiner = Examiner(run, *map(request.run_options.get, ("eval_every", "eval_games")))
+        announce_run(run, ranks.count, examiner)
 
         # Threads change the last bits of a sum, and a budget of games must give the same weights.
         spare = cores // ranks.count // 2 if run.progress.budget_minutes else 1
         with torch_threads(min(max(spare, 1), 4)):
-            examiner = Examiner(
-                run, request.run_options.get("eval_every"), request.run_options.get("eval_games")
-            )
             Trainer(run, ranks, saver, examiner, on_metrics).train()
     return network_of(run)
 
@@ -6552,7 +6709,7 @@ def train_run(
 def follow(ranks: Ranks, device: str, build: Builder) -> TrainedNetwork:
     """The part of every rank but the first."""
     run = ranks.share(None, device, build)
-    Trainer(run, ranks, None, Examiner(run, None, None)).train()
+    Trainer(run, ranks, None, Examiner(run, games=0)).train()
     return network_of(run)
 
 
@@ -6613,7 +6770,7 @@ def run_without_file(request: Request, start: TrainedNetwork | None) -> Run:
         return new_run(request)
     if request.init_checkpoint is not None:
         raise ReversiError("give a network as checkpoint or as init_checkpoint, not both")
-    start = replace(start, settings=continued_settings(start.settings, request.settings))
+    start = replace(start, settings=settings_to_go_on(start, request))
     return restored_run(copied(start, request.build), request.device)
 
 
@@ -6631,13 +6788,17 @@ def set_budget(run: Run, limits: Mapping[str, Any]) -> str:
     return budget
 
 
-def announce_run(run: Run, ranks: int) -> None:
-    settings = run.settings
-    built_in = f"{settings.trunk} trunk of width {settings.width}"
+def announce_run(run: Run, ranks: int, examiner: Examiner) -> None:
+    settings, size = run.settings, board_name(run.settings.board_size)
+    built_in = f"{settings.trunk}, width {settings.width}"
     trunk = "your module" if settings.trunk == OUTSIDE else built_in
+    notice(f"Board: {size}. Learning rule: {settings.algo}. Network: {trunk}.")
+
     games = f"up to {counted(settings.batch_size, 'game')} at once"
-    about = board_name(settings.board_size), settings.algo, trunk, games
-    notice(f"{', '.join(about)}, on {counted(ranks, 'rank')} ({run.network.device}).")
+    notice(f"It plays itself, {games}, on {counted(ranks, 'rank')} ({run.network.device}).")
+    if examiner.games():
+        ahead = f"which looks {counted(examiner.depth, 'move')} ahead"
+        notice(f"Now and then it is tested against {examiner.opponent.name}, {ahead}.")
 
 
 def load_network(
@@ -6668,6 +6829,7 @@ def load_agent(
     exact_empties: int = 0,
     move_time: float | None = None,
     seed: int | None = None,
+    c_puct: float | None = None,
 ) -> Agent:
     """An agent from the words that `--agent` takes, such as "mcts:200" or "alphabeta:4".
 
@@ -6677,19 +6839,24 @@ def load_agent(
     require_type("the agent", spec, str, "a word such as 'mcts:200'")
     if not callable(evaluator) and evaluator not in (None, *EVALUATOR_WORDS):
         raise ReversiError(f"the evaluator must be one of {', '.join(EVALUATOR_WORDS)}")
-    options: dict[str, Any] = {"evaluator": evaluator or AgentOptions.evaluator}
     ranges = {**AGENT_OPTIONS, "seed": AGENT_SEED}
-    for name, value in ("exact_empties", exact_empties), ("move_time", move_time), ("seed", seed):
-        if value is not None or name == "exact_empties":
-            options[name] = checked_number(name, value, ranges[name])
+    given = {
+        name: checked_number(name, value, ranges[name])
+        for name, value in {"move_time": move_time, "seed": seed, "c_puct": c_puct}.items()
+        if value is not None
+    }
+    given["exact_empties"] = (
+        checked_number("exact_empties", exact_empties, ranges["exact_empties"]) or None
+    )
 
     size = None if board_size is None else checked_rules(board_size).size
     if isinstance(checkpoint, nn.Module):
-        given = {"network": OUTSIDE, "board_size": size or BOARD_SIZE.default}
-        checkpoint = untrained(given, Builder(checkpoint))
-    agent = build_agent(spec, AgentOptions(Networks(checkpoint, asked_size=size), **options))
-    if evaluator is not None and not isinstance(agent, AlphaBetaAgent):
-        notice(f"{agent.name} does not use the evaluator, which is for minimax and alphabeta.")
+        settings = {"network": OUTSIDE, "board_size": size or BOARD_SIZE.default}
+        checkpoint = untrained(settings, Builder(checkpoint))
+    options = AgentOptions(Networks(checkpoint, asked_size=size), evaluator=evaluator, **given)
+    agent = build_agent(spec, options)
+    agent.asked_size = size
+    note_unused(options, spec)
     return agent
 
 
@@ -6699,12 +6866,13 @@ def play_match(
     """Play seeded random openings from both colours, and return how `agent` did.
 
     An agent is anything with a `choose(board)` method that returns a square. The board size is
-    that of the agents' networks, or else 8. An illegal move raises ReversiError.
+    the one that the agents were loaded for, or else 8. An illegal move raises ReversiError.
     """
     games = checked_number("games", games, MATCH_GAMES)
     seed = checked_number("seed", seed, MATCH_SEED)
     first, second = (one if isinstance(one, Agent) else UserAgent(one) for one in (agent, opponent))
-    size = (first.size or second.size or BOARD_SIZE.default) if board_size is None else board_size
+    sizes = first.size, second.size, first.asked_size, second.asked_size, BOARD_SIZE.default
+    size = next(filter(None, sizes)) if board_size is None else board_size
     match = Match(first, second, random_openings(checked_rules(size).size, seed), seed)
     list(match.moves(games))
     return match.result()
@@ -7803,6 +7971,225 @@ def holds(game: Record, other: Record) -> bool:
 
 
 # ==================================================================================================
+# Reports
+# ==================================================================================================
+
+
+def shell_words(*words: object) -> str:
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return quote([str(word) for word in words])
+
+
+def program() -> str:
+    """What the user typed to start this."""
+    script = Path(sys.argv[0])
+    return shell_words("python", script) if script.suffix == ".py" else "reversi-rl"
+
+
+def report(as_json: bool, content: Mapping[str, Any], lines: Iterable[str]) -> None:
+    """Every result has two forms: JSON for programs, and lines for people."""
+    if text := json.dumps(content, allow_nan=False) if as_json else "\n".join(lines):
+        print(text, flush=True)
+
+
+def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: Path) -> None:
+    print(f"Trained on {counted(trained.episodes, 'game')} in {trained.seconds / 60:.1f} minutes.")
+    for line in metrics[-1:]:
+        match = f"{line['opponent']} in {counted(line['games'], 'game')}"
+        print(f"The network alone, with no search, scored {line['score']:.1%} against {match}")
+        margin = f"with a mean margin of {line['mean_margin']:+.1f} discs"
+        print(f"(95% interval {span(line['score_ci'], '.1%')}), {margin}.")
+    if is_from(previous := companion(path, ".previous.pt"), trained.run):
+        say(f"The network from before is kept as {previous}.")
+
+    flags: list[object] = ["--checkpoint", path]
+    if path == default_checkpoint(trained.size):
+        flags = [] if trained.size == BOARD_SIZE.default else ["--board-size", trained.size]
+    say(f"Saved {path}" + (f" and {companion(path, '.jsonl')}." if metrics else "."))
+    say("Next, eval adds the search, which makes it much stronger. Or play against it:")
+    say(f"  {program()} {shell_words('eval', '--agent', 'mcts', *flags)}")
+    say(f"  {program()} {shell_words('play', '--human-first', *flags)}")
+
+
+def match_lines(match: Match) -> Iterator[str]:
+    agent, opponent = match.agents
+    yield f"{agent.name} against {opponent.name} on {board_name(match.games[0].board.size)}"
+    for label, player in ("Agent", agent), ("Opponent", opponent):
+        yield f"{label:13}{AGENTS[re.split('[: ]', player.name)[0]].description}"
+    yield str(match.result())
+
+
+def match_content(match: Match, level: Sequence[float]) -> dict[str, Any]:
+    """`level` is the ladder's estimate and its interval, or empty."""
+    return {
+        **asdict(match.result()),
+        "agent": match.agents[0].name,
+        "opponent": match.agents[1].name,
+        "level": level[0] if level else None,
+        "level_ci": level[1:] or None,
+    }
+
+
+def level_text(level: float, *interval: float) -> str:
+    figure = f"{level:.1f} ({span(interval, '.1f')})"
+    if min(LEVELS) <= level <= max(LEVELS):
+        return f"Plays like level {figure}"
+    end = f"below level {min(LEVELS)}" if level < min(LEVELS) else f"above level {max(LEVELS)}"
+    return f"Plays {end}, where the ladder ends: roughly {figure}"
+
+
+def report_ratings(ratings: Sequence[Rating], as_json: bool) -> None:
+    width = max(len("Player"), *(len(rating.name) for rating in ratings))
+    lines = [f"{'Player':{width}}    Elo    95% interval  Score  Games"]
+    for name, elo, interval, score, games in ratings:
+        figures = f"{elo:+5.0f}  {span(interval, '+.0f'):>14}"
+        lines.append(f"{name:{width}}  {figures}  {percent(score):>5}  {games:5}")
+    report(as_json, {"players": [rating._asdict() for rating in ratings]}, lines)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}"
+
+
+def report_losses(agent: Agent, losses: Sequence[float], as_json: bool) -> None:
+    rate, mean = losses.count(0) / len(losses), sum(losses) / len(losses)
+    content = {"positions": len(losses), "best_move_rate": rate, "mean_disc_loss": mean}
+    title = f"{agent.name} on {counted(len(losses), 'position')}"
+    report(as_json, content, [title, f"Best move       {rate:.1%}", f"Mean disc loss  {mean:.2f}"])
+
+
+def look_at_all(review: Review, bar: tqdm[Any]) -> None:
+    for step, at in enumerate(iter(review.next_position, None)):
+        review.look_at(at)
+        bar.update(step < review.game.move_number())  # the second looks come on top
+    bar.clear()
+
+
+def start_words(source: str, number: int | None, game: Board, checkpoint: object) -> list[object]:
+    """The flags by which `play` opens a game that was reviewed. `source` may be its file."""
+    is_file = os.path.isfile(source) and source.isprintable()
+    start = os.path.join(os.curdir, source) if source[:1] == "-" else source
+    flags = {
+        "--start": start if is_file else typed_text(game),
+        "--game": number if is_file else None,
+        "--board-size": None if game.size == BOARD_SIZE.default else game.size,
+        "--checkpoint": checkpoint,
+    }
+    return [word for flag, value in flags.items() if value for word in (flag, value)]
+
+
+def review_header(reviewer: Reviewer) -> str:
+    if reviewer.agent.unit() != "disc":
+        return (
+            "This network learned only who wins, so its estimates, marked ~, are points for how "
+            "sure it is.\nThey are not discs. The other figures are exact discs of final margin."
+        )
+    return (
+        "Figures are discs of final margin. ~ marks an estimate; the others are exact.\n"
+        "With the shipped network and default flags, estimates are typically off by 1 to 3 discs "
+        "at 18\nempty squares. Earlier in the game, or with less search or training, expect more."
+    )
+
+
+def review_lines(review: Review, start: Sequence[object]) -> Iterator[str]:
+    """`start` are the flags that name the game to `play`."""
+    moves = review.moves()
+    yield "  No.  Side   Move  Best   Loss  Black's lead"
+    for number, color, move, best, loss, exact, lead, _ in moves.values():
+        lost, ahead = discs_text(loss, exact), discs_text(lead, exact, "+")
+        yield f"  {number:3}  {color.title()}  {move:4}  {best:4} {lost:>6}  {ahead:>12}"
+
+    all_exact = all(move.exact for move in moves.values())
+    totals = review.total_losses().items()
+    yield "Total loss: " + ", ".join(f"{c.title()} {discs_text(n, all_exact)}" for c, n in totals)
+    for color in COLORS:
+        worst = [moves[at] for at in review.worst() if moves[at].color == color]
+        named = (
+            f"{m.number}. {m.move} (lost {discs_text(m.loss, m.exact)}, best {m.best})"
+            for m in worst
+        )
+        yield f"{color.title()}'s worst moves: {', '.join(named) or 'none'}"
+
+    for at in sorted(review.worst()):
+        board, worst_move = review.boards[at], moves[at]
+        yield f"\nMove {worst_move.number}, {side_to_move(board)} to play:\n{board}"
+        lost = discs_text(worst_move.loss, worst_move.exact)
+        yield f"Played {worst_move.move}, losing {lost}. Better: {' '.join(worst_move.line[:12])}"
+        again = shell_words("play", *start, "--move", worst_move.number)
+        yield printable(f"Try it again: {program()} {again}")
+
+
+def ranking_lines(
+    board: Board, ranking: Sequence[RatedMove], policy: Mapping[str, float]
+) -> Iterator[str]:
+    yield f"\n{board}\n{side_to_move(board)} to move, best first:"
+    yield "  Move   Score    Loss  Policy"
+    for move, score, exact, _ in ranking:
+        loss = discs_text(ranking[0].score - score, exact and ranking[0].exact)
+        lead = discs_text(score, exact, "+")
+        yield f"  {move:4} {lead:>7} {loss:>7} {percent(policy.get(move)):>7}"
+    yield f"Best line: {' '.join(ranking[0].line[:12])}"
+
+
+def report_review(number: int, review: Review, as_json: bool, start: Sequence[object]) -> None:
+    game, agent = review.game, review.reviewer.agent
+    moves, ranking = review.moves(), review.ranking(len(review.played))
+    policy = agent.trained.policy(game) if agent.trained else {}
+    black, white = game.count()
+    content = {
+        "transcript": game.transcript(),
+        "black": black,
+        "white": white,
+        "unit": f"{agent.unit()}s",
+        "players": game.players,
+        "moves": [move._asdict() for move in moves.values()],
+        "ranking": [
+            {"move": move, "score": score, "exact": exact, "policy": policy.get(move)}
+            for move, score, exact, _ in ranking
+        ],
+        "total_loss": review.total_losses(),
+        "worst": [moves[at].number for at in review.worst()],
+    }
+
+    result = result_text(game) if game.has_ended() else f"Unfinished, {black}-{white}"
+    names = [name or "?" for name in game.players]
+    players = "" if names == ["?", "?"] else "{} (Black) against {}. ".format(*names)
+    as_game = [f"\nGame {number}: {players}{result}.", *review_lines(review, start)]
+    lines = as_game if moves else [f"\nPosition {number}: {result}."]
+    report(as_json, content, [*lines, *(ranking_lines(game, ranking, policy) if ranking else ())])
+
+
+def report_solution(
+    search: Search, solution: Solution, pruned_nodes: int, title: str, args: argparse.Namespace
+) -> None:
+    """`pruned_nodes` is what a search without pruning would have taken with it, or else 0."""
+    board = search.board
+    line = [board.name_of(square) for square in search.main_line(solution)]
+    move = None if board.is_over() else board.name_of(solution.square)
+    content = {
+        "move": move,
+        "score": solution.score,
+        "nodes": search.nodes,
+        "exact": solution.exact,
+        "line": line,
+        **({"nodes_with_pruning": pruned_nodes} if pruned_nodes else {}),
+    }
+
+    estimated = f"estimated by {args.evaluator or DEFAULT_EVALUATOR}, depth {search.depth}"
+    kind = "discs, exact" if solution.exact else estimated
+    saving = f" ({pruned_nodes:,} with pruning, which saves {1 - pruned_nodes / search.nodes:.0%})"
+    lines = [
+        f"{title}: {side_to_move(board)} to move\n{board}",
+        *(search.drawing() if isinstance(search, DrawnSearch) else ()),
+        f"Best move  {move or 'none; the game is over'}",
+        f"Score      {solution.score:+} for {board.turn.title()} ({kind})",
+        f"Main line  {' '.join(line) or '-'}",
+        f"Nodes      {search.nodes:,}{saving if pruned_nodes else ''}\n",
+    ]
+    report(args.json, content, lines)
+
+
+# ==================================================================================================
 # GTP engine
 # ==================================================================================================
 
@@ -7813,7 +8200,8 @@ class GtpClock:
     RESERVE = 0.05  # seconds for each move, to reply and for a search's last step
 
     def __init__(self, main: float = math.inf, period: float = 0, stones: float = 0) -> None:
-        self.seconds = main if stones or (main and not period) else math.inf  # else "no limit"
+        self.is_unlimited = bool(period and not stones)  # as GTP 2 has it
+        self.seconds = main if stones or (main and not period) else math.inf
         self.stones = 0.0  # to play in those seconds; 0 in the main time
         self._overtime = period / stones if stones else 0  # for each move
 
@@ -7889,8 +8277,8 @@ class GtpEngine:
         self._clocks = {color[0]: GtpClock(*map(float, settings)) for color in COLORS}
 
     def _time_left(self, color: str, seconds: str, stones: str) -> None:
-        clock = self._clocks[color[0]]
-        clock.seconds, clock.stones = float(seconds), float(stones)
+        if not (clock := self._clocks[color[0]]).is_unlimited:
+            clock.seconds, clock.stones = float(seconds), float(stones)
 
     def _set_game(self, game: str) -> None:
         if game not in ("othello", "reversi"):
@@ -8288,14 +8676,17 @@ def bot_games(client: TableClient, agent: Agent, color: str) -> Iterator[Board]:
 # Terminal
 # ==================================================================================================
 
-TERMINAL_HELP = """\
-  f5          play a square: column, then row (+ marks the legal ones, [ ] the last move)
-  undo, redo  go back to your last move, or forward to your next
-  back        leave a variation for the game as it was played
+TERMINAL_HELP = f"""\
+  f5          play a square (+ marks the legal ones, and [ ] the last move)
+  level N     play against level N, from 1 (easy) to {len(LEVELS)} (full strength)
   hint        score every legal move by a strong search
   why         show the search behind the agent's latest move
+  review      find the mistakes in the game so far
+  undo, redo  go back to your last move, or forward to your next
+  back        leave a variation for the game as it was played
+  board       draw the board again
   moves       list the moves so far
-  save FILE   write them; a name that ends in .pgn, .sgf or .ggf picks that format
+  save FILE   write them; a name that ends in .pgn, .sgf or .ggf sets the format
   resign      give the game up
   new         start a new game
   quit        stop, and print the moves"""
@@ -8346,6 +8737,7 @@ class TerminalGame:
     def __init__(self, study: Study, options: AgentOptions) -> None:
         self.study = study
         self._options = options  # for hints, whose network is loaded only if one is asked for
+        self._level_options = options_for_levels(next(iter(study.agents.values())), options)
 
     def play(self) -> None:
         study = self.study
@@ -8354,17 +8746,19 @@ class TerminalGame:
         if study.own_colors():
             who = f"You are {study.own_colors()[0].title()} against {against}"
         say(f"{who}. Type help for the commands.")
+        if study.own_colors() and self._options.networks.has_any():
+            say(f"For an easier or harder opponent, type level N: from 1 (easy) to {len(LEVELS)}.")
         if study.record.must_pass() and study.is_live():
             print(f"{study.record.turn.title()} must pass.")
 
         # A program that plays through a pipe counts on the end of its game to end this too.
-        stays = study.is_closed() or (sys.stdin and sys.stdin.isatty())
+        stays = study.is_closed() or is_at_a_keyboard()
         if study.own_colors() and (agent := study.agent_to_move()):
             self._answer(agent)
         while self._show_and_ask(stays):
             pass
 
-    def _show_and_ask(self, stays: object) -> bool:
+    def _show_and_ask(self, stays: bool) -> bool:
         """Up to the next change of the board. Returns False if the person has left."""
         study = self.study
         while study.own_colors() and study.is_live() and (agent := study.agent_to_move()):
@@ -8403,7 +8797,7 @@ class TerminalGame:
     def _prompt(self) -> str:
         board = self.study.board
         if board.has_ended():
-            return "Game over (undo, save, new, quit)"
+            return "Game over (review, level N, new, undo, save FILE, quit)"
         if self.study.agent_to_move():
             return f"Enter plays {board.turn.title()}'s move"
         return f"Your move ({' '.join(board.legal_moves())})"
@@ -8418,7 +8812,10 @@ class TerminalGame:
             "redo": study.redo,
             "back": self._back,
             "why": lambda: list(map(say, explanation_lines(study.why()))),
+            "board": lambda: print(f"\n{terminal_board(board)}"),
             "moves": self._list_moves,
+            "level": lambda: self._change_level("".join(rest)),
+            "review": self._review,
             "save": lambda: self._save("".join(rest)),
             "new": self._new_game,
         }
@@ -8445,6 +8842,29 @@ class TerminalGame:
         moves = enumerate(map(self.study.board.name_of, self.study.board.played()), 1)
         print(textwrap.fill("  ".join(f"{number}.{move}" for number, move in moves) or "No moves."))
 
+    def _change_level(self, typed: str) -> None:
+        if not self.study.own_colors():
+            raise ReversiError("you only watch, and so have no opponent to change")
+        if agent_kind(spec := f"level:{plain(typed)}") != "level":
+            raise ReversiError(f"level needs a number from 1 to {len(LEVELS)}, such as: level 3")
+        self.study.replace_agents(agent := build_agent(spec, self._level_options))
+        say(
+            f"You now play against {agent.name}."
+            + " Type new for a game." * self.study.board.has_ended()
+        )
+
+    def _review(self) -> None:
+        game, networks = self.study.record_of(self.study.line()[-1]), self._options.networks
+        if not game.played():
+            raise ReversiError("there is no move to review yet")
+        review = Review(game, default_reviewer(networks))
+        with progress_bar(game.move_number(), "position") as bar:
+            look_at_all(review, bar)
+        print(review_header(review.reviewer))
+        report_review(
+            1, review, False, start_words(typed_text(game), None, game, networks.checkpoint)
+        )
+
     def _save(self, typed: str) -> None:
         """The whole line that is shown."""
         if not (name := typed.strip("'\"")) or not name.isprintable():
@@ -8465,16 +8885,28 @@ class TerminalGame:
             print(f"  {move:4}{discs_text(score, exact, '+'):>5}")
 
 
+def is_at_a_keyboard() -> bool:
+    """A notebook has no terminal, but puts its own box in the place of `input`."""
+    return not inspect.isbuiltin(input) or bool(sys.stdin and sys.stdin.isatty())
+
+
 def typed_line(prompt: str) -> str | None:
     """None at the end of the input."""
-    print(prompt, end="", flush=True)
-    line = None
-    try:
+    if not is_at_a_keyboard():
+        print(prompt, end="", flush=True)
         line = read_line(1000)
-    finally:
-        if line is None or not sys.stdin.isatty():
-            print()  # no terminal echoed a line end
-    return line
+        print()  # no terminal echoed a line end
+        return line
+
+    with contextlib.suppress(ImportError):
+        importlib.import_module("readline")  # with which the arrow keys edit and recall
+    try:
+        return input(prompt)[:1000]
+    except (EOFError, KeyboardInterrupt) as ending:
+        print()
+        if isinstance(ending, KeyboardInterrupt):
+            raise
+        return None
 
 
 # ==================================================================================================
@@ -8900,7 +9332,8 @@ class Painter:
         played = f"{move.color.title()} played {move.move} (framed)"
         if not move.loss:
             return f"{played}, a best move."
-        lost = ("" if move.exact else "about ") + counted(move.loss, "disc")
+        unit = "disc" if move.exact or not study.review else study.review.reviewer.agent.unit()
+        lost = ("" if move.exact else "about ") + counted(move.loss, unit)
         return f"{played}, and lost {lost}.\nBetter: {' '.join(move.line[:7])}"
 
     def _estimate(self, game: WindowGame) -> str:
@@ -8946,8 +9379,8 @@ class Painter:
 
             player = {HUMAN: "You"}.get(names[index], names[index].strip("?")) or color.title()
             canvas.text(player[:14], 68.4, top + (2 if losses else 3), 2.5, self.TEXT, "midleft")
-            if losses:
-                total = f"total loss {losses[color]} discs"
+            if losses and study.review:
+                total = f"total loss {counted(losses[color], study.review.reviewer.agent.unit())}"
                 canvas.text(total, 68.4, top + 4.3, 2, self.FAINT, "midleft")
             canvas.text(str(count), 85, top + 2.4, 3.8, self.TEXT, "center")
             canvas.text("discs", 85, top + 4.6, 1.7, self.FAINT, "center")
@@ -9222,14 +9655,14 @@ def draw_curves(figure: Any, curves: Sequence[Curve], against: str) -> None:
             axes.yaxis.set_major_formatter("{x:g}")
 
 
-def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int) -> None:
+def draw_swing(axes: Any, moves: Sequence[ReviewedMove], number: int, unit: str) -> None:
     exact = [move for move in moves if move.exact]
     for part, style, label in (moves, "--", None), (exact, ".-", f"Game {number}"):
         points = [move.number for move in part], [move.black_lead for move in part]
         axes.plot(*points, style, color=f"C{number - 1}", label=label)
     axes.axhline(0, color="black", linewidth=0.8)
     title = "The game's swing: estimated (dashed) and exact (solid)"
-    axes.set(xlabel="Move", ylabel="Black's lead in discs", title=title)
+    axes.set(xlabel="Move", ylabel=f"Black's lead in {unit}s", title=title)
     if len(axes.lines) in range(4, 31):  # two to ten games
         axes.legend()
 
@@ -9258,198 +9691,6 @@ def draw_ratings(
         axes.errorbar(ages[own], elos[own], errors[:, own], marker="o", capsize=3)
         axes.set(xlabel="Games trained", ylabel=scale)
         axes.legend(axes.containers, runs)
-
-
-# ==================================================================================================
-# Reports
-# ==================================================================================================
-
-
-def shell_words(*words: object) -> str:
-    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return quote([str(word) for word in words])
-
-
-def program() -> str:
-    """What the user typed to start this."""
-    script = Path(sys.argv[0])
-    return shell_words("python", script) if script.suffix == ".py" else "reversi-rl"
-
-
-def report(as_json: bool, content: Mapping[str, Any], lines: Iterable[str]) -> None:
-    """Every result has two forms: JSON for programs, and lines for people."""
-    print(json.dumps(content, allow_nan=False) if as_json else "\n".join(lines), flush=True)
-
-
-def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: Path) -> None:
-    print(f"Trained on {counted(trained.episodes, 'game')} in {trained.seconds / 60:.1f} minutes.")
-    for line in metrics[-1:]:
-        score = f"{line['score']:.1%} (95% interval {span(line['score_ci'], '.1%')})"
-        match = f"{line['opponent']} in {counted(line['games'], 'game')}"
-        print(f"The policy alone scored {score} against {match}.")
-    if is_from(previous := companion(path, ".previous.pt"), trained.run):
-        say(f"The network from before is kept as {previous}.")
-
-    flags: list[object] = ["--checkpoint", path]
-    if path == default_checkpoint(trained.size):
-        flags = [] if trained.size == BOARD_SIZE.default else ["--board-size", trained.size]
-    say(f"Saved {path} and {companion(path, '.jsonl')}. Next:")
-    say(f"  {program()} {shell_words('eval', '--agent', 'mcts', *flags)}")
-    say(f"  {program()} {shell_words('play', '--human-first', *flags)}")
-
-
-def report_match(match: Match, level: Sequence[float], as_json: bool) -> None:
-    """`level` is the ladder's estimate and its interval, or empty."""
-    agent, opponent = (player.name for player in match.agents)
-    result = match.result()
-    content = {
-        **asdict(result),
-        "agent": agent,
-        "opponent": opponent,
-        "level": level[0] if level else None,
-        "level_ci": level[1:] or None,
-    }
-    lines = [f"{agent} against {opponent} on {board_name(result.boards[0].size)}", str(result)]
-    report(as_json, content, [*lines, *([level_text(*level)] if level else [])])
-
-
-def level_text(level: float, *interval: float) -> str:
-    figure = f"{level:.1f} ({span(interval, '.1f')})"
-    if min(LEVELS) <= level <= max(LEVELS):
-        return f"Plays like level {figure}"
-    end = f"below level {min(LEVELS)}" if level < min(LEVELS) else f"above level {max(LEVELS)}"
-    return f"Plays {end}, where the ladder ends: roughly {figure}"
-
-
-def report_ratings(ratings: Sequence[Rating], as_json: bool) -> None:
-    width = max(len("Player"), *(len(rating.name) for rating in ratings))
-    lines = [f"{'Player':{width}}    Elo    95% interval  Score  Games"]
-    for name, elo, interval, score, games in ratings:
-        figures = f"{elo:+5.0f}  {span(interval, '+.0f'):>14}"
-        lines.append(f"{name:{width}}  {figures}  {percent(score):>5}  {games:5}")
-    report(as_json, {"players": [rating._asdict() for rating in ratings]}, lines)
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}"
-
-
-def report_losses(agent: Agent, losses: Sequence[float], as_json: bool) -> None:
-    rate, mean = losses.count(0) / len(losses), sum(losses) / len(losses)
-    content = {"positions": len(losses), "best_move_rate": rate, "mean_disc_loss": mean}
-    title = f"{agent.name} on {counted(len(losses), 'position')}"
-    report(as_json, content, [title, f"Best move       {rate:.1%}", f"Mean disc loss  {mean:.2f}"])
-
-
-def review_header(reviewer: Reviewer) -> str:
-    if not reviewer.agent.counts_discs():
-        return (
-            "This network learned only who wins, so its estimates, marked ~, are points for how "
-            "sure it is.\nThey are not discs. The other figures are exact discs of final margin."
-        )
-    return (
-        "Figures are discs of final margin. ~ marks an estimate; the others are exact.\n"
-        "With the shipped network and default flags, estimates are typically off by 1 to 3 discs "
-        "at 18\nempty squares. Earlier in the game, or with less search or training, expect more."
-    )
-
-
-def review_lines(review: Review, start: Sequence[object]) -> Iterator[str]:
-    """`start` are the flags that name the game to `play`."""
-    moves = review.moves()
-    yield "  No.  Side   Move  Best   Loss  Black's lead"
-    for number, color, move, best, loss, exact, lead, _ in moves.values():
-        lost, ahead = discs_text(loss, exact), discs_text(lead, exact, "+")
-        yield f"  {number:3}  {color.title()}  {move:4}  {best:4} {lost:>6}  {ahead:>12}"
-
-    all_exact = all(move.exact for move in moves.values())
-    totals = review.total_losses().items()
-    yield "Total loss: " + ", ".join(f"{c.title()} {discs_text(n, all_exact)}" for c, n in totals)
-    for color in COLORS:
-        worst = [moves[at] for at in review.worst() if moves[at].color == color]
-        named = (
-            f"{m.number}. {m.move} (lost {discs_text(m.loss, m.exact)}, best {m.best})"
-            for m in worst
-        )
-        yield f"{color.title()}'s worst moves: {', '.join(named) or 'none'}"
-
-    for at in sorted(review.worst()):
-        board, worst_move = review.boards[at], moves[at]
-        yield f"\nMove {worst_move.number}, {side_to_move(board)} to play:\n{board}"
-        lost = discs_text(worst_move.loss, worst_move.exact)
-        yield f"Played {worst_move.move}, losing {lost}. Better: {' '.join(worst_move.line[:12])}"
-        again = shell_words("play", *start, "--move", worst_move.number)
-        yield printable(f"Try it again: {program()} {again}")
-
-
-def ranking_lines(
-    board: Board, ranking: Sequence[RatedMove], policy: Mapping[str, float]
-) -> Iterator[str]:
-    yield f"\n{board}\n{side_to_move(board)} to move, best first:"
-    yield "  Move   Score    Loss  Policy"
-    for move, score, exact, _ in ranking:
-        loss = discs_text(ranking[0].score - score, exact and ranking[0].exact)
-        lead = discs_text(score, exact, "+")
-        yield f"  {move:4} {lead:>7} {loss:>7} {percent(policy.get(move)):>7}"
-    yield f"Best line: {' '.join(ranking[0].line[:12])}"
-
-
-def report_review(number: int, review: Review, as_json: bool, start: Sequence[object]) -> None:
-    game, agent = review.game, review.reviewer.agent
-    moves, ranking = review.moves(), review.ranking(len(review.played))
-    policy = agent.trained.policy(game) if agent.trained else {}
-    black, white = game.count()
-    content = {
-        "transcript": game.transcript(),
-        "black": black,
-        "white": white,
-        "unit": "discs" if agent.counts_discs() else "points",
-        "players": game.players,
-        "moves": [move._asdict() for move in moves.values()],
-        "ranking": [
-            {"move": move, "score": score, "exact": exact, "policy": policy.get(move)}
-            for move, score, exact, _ in ranking
-        ],
-        "total_loss": review.total_losses(),
-        "worst": [moves[at].number for at in review.worst()],
-    }
-
-    result = result_text(game) if game.has_ended() else f"Unfinished, {black}-{white}"
-    names = [name or "?" for name in game.players]
-    players = "" if names == ["?", "?"] else "{} (Black) against {}. ".format(*names)
-    as_game = [f"\nGame {number}: {players}{result}.", *review_lines(review, start)]
-    lines = as_game if moves else [f"\nPosition {number}: {result}."]
-    report(as_json, content, [*lines, *(ranking_lines(game, ranking, policy) if ranking else ())])
-
-
-def report_solution(
-    search: Search, solution: Solution, pruned_nodes: int, title: str, args: argparse.Namespace
-) -> None:
-    """`pruned_nodes` is what a search without pruning would have taken with it, or else 0."""
-    board = search.board
-    line = [board.name_of(square) for square in search.main_line(solution)]
-    move = None if board.is_over() else board.name_of(solution.square)
-    content = {
-        "move": move,
-        "score": solution.score,
-        "nodes": search.nodes,
-        "exact": solution.exact,
-        "line": line,
-        **({"nodes_with_pruning": pruned_nodes} if pruned_nodes else {}),
-    }
-
-    estimated = f"estimated by {args.evaluator}, depth {search.depth}"
-    kind = "discs, exact" if solution.exact else estimated
-    saving = f" ({pruned_nodes:,} with pruning, which saves {1 - pruned_nodes / search.nodes:.0%})"
-    lines = [
-        f"{title}: {side_to_move(board)} to move\n{board}",
-        *(search.drawing() if isinstance(search, DrawnSearch) else ()),
-        f"Best move  {move or 'none; the game is over'}",
-        f"Score      {solution.score:+} for {board.turn.title()} ({kind})",
-        f"Main line  {' '.join(line) or '-'}",
-        f"Nodes      {search.nodes:,}{saving if pruned_nodes else ''}\n",
-    ]
-    report(args.json, content, lines)
 
 
 # ==================================================================================================
@@ -9490,6 +9731,13 @@ def file_flag(name: str, text: str, default: str | None = None) -> Flag:
     return word_flag(name, text, default, metavar="FILE")
 
 
+class Joined(argparse.Action):
+    """Takes several words as one text, so that a printed transcript can be pasted as it is."""
+
+    def __call__(self, parser: object, args: Arguments, words: Any, flag: object = None) -> None:
+        setattr(args, self.dest, " ".join(words))
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(
@@ -9499,23 +9747,34 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ReversiError(f"{message}; see '{self.prog} --help'")
 
-    def add_flags(self, flags: Iterable[Flag]) -> None:
-        """Flags that fill the same `dest` exclude each other."""
-        group = functools.cache(lambda dest: self.add_mutually_exclusive_group())
-        for name, options in flags:
-            (group(options["dest"]) if "dest" in options else self).add_argument(name, **options)
+    def add_flags(self, flags: Iterable[Flag | str]) -> None:
+        """A text is the heading of the flags after it. Those of one `dest` exclude each other."""
+        group: Any = self
+        exclusive = functools.cache(lambda dest: group.add_mutually_exclusive_group())
+        for flag in flags:
+            if isinstance(flag, str):
+                group = self.add_argument_group(flag)
+            else:
+                name, options = flag
+                (exclusive(options["dest"]) if "dest" in options else group).add_argument(
+                    name, **options
+                )
 
 
 DEVICE_FLAG = word_flag("--device", "where the network runs", "auto", choices=DEVICES)
-NETWORK_FLAGS = (
-    file_flag("--checkpoint", "a file or 'shipped' (default: checkpoints/reversi_NxN.pt, if any)"),
-    number_flag(
-        "board_size",
-        BOARD_SIZE._replace(default=None, help="squares a side (default: the network's, or 8)"),
-    ),
-    word_flag("--evaluator", "for a fixed depth", AgentOptions.evaluator, choices=EVALUATOR_WORDS),
+SIZE_FLAG = number_flag(
+    "board_size",
+    BOARD_SIZE._replace(default=None, help="squares a side (default: the network's, or 8)"),
+)
+EVALUATOR_FLAG = word_flag(
+    "--evaluator",
+    f"how a search of fixed depth rates a board (default: {DEFAULT_EVALUATOR})",
+    choices=EVALUATOR_WORDS,
+)
+MACHINE_FLAGS = (
+    "the machine",
     DEVICE_FLAG,
-    number_flag("threads", THREADS),
+    number_flag("threads", THREADS._replace(help="the most cores to use (default: 1)")),
 )
 MATCH_FLAGS = (
     number_flag("games", MATCH_GAMES),
@@ -9525,16 +9784,33 @@ MATCH_FLAGS = (
 )
 GAME_FLAG = number_flag("game", Option(None, 1, MAX_FILE_GAMES, "take only the Nth game"))
 MOVE_FLAG = number_flag("move", Option(None, 1, 10**6, "start just before the Nth move"))
+INPUT_OPTIONS: dict[str, Any] = {"metavar": "INPUT", "nargs": "+", "action": Joined}
 INPUT_FLAGS = (
-    ("input", {"metavar": "INPUT", "help": "a file, - (stdin), moves, a board string or 'start'"}),
+    ("input", {"help": "a file, - (stdin), moves, a board string or 'start'", **INPUT_OPTIONS}),
     GAME_FLAG,
     switch_flag("--json", "print one line of JSON for each game or position"),
 )
+OPPONENTS_NETWORK = file_flag(
+    "--opponent-checkpoint", "its network (default: the agent's; for a level, the shipped one)"
+)
 
 
-def agent_flags(default: str | None, **others: Option) -> list[Flag]:
+def network_flags(
+    default: str = "yours if you have trained one, else the shipped one",
+) -> list[Flag]:
+    return [
+        file_flag("--checkpoint", f"a network's file, or 'shipped' (default: {default})"),
+        SIZE_FLAG,
+    ]
+
+
+def agent_flag(default: str | None, shown: str = "") -> Flag:
+    return word_flag("--agent", AGENT_WORDS + shown, default, type=agent_word)
+
+
+def search_flags(**others: Option) -> list[Flag | str]:
     options = itertools.starmap(number_flag, (AGENT_OPTIONS | others).items())
-    return [word_flag("--agent", AGENT_WORDS, default, type=agent_word), *options, *NETWORK_FLAGS]
+    return ["how an agent searches", *options, EVALUATOR_FLAG, *MACHINE_FLAGS]
 
 
 def setting_flag(name: str, options: Mapping[str, Option]) -> Flag:
@@ -9545,19 +9821,22 @@ def setting_flag(name: str, options: Mapping[str, Option]) -> Flag:
     return number_flag(name, Option(None, low, option.high, "; ".join(texts).removeprefix(": ")))
 
 
-def agent_options(args: Arguments) -> AgentOptions:
+def agent_options(args: Arguments, *used_elsewhere: str) -> AgentOptions:
     """Once for each command. Every agent that it builds then shares the networks."""
     require_device(args.device)
     opponents = getattr(args, "opponent_checkpoint", None)
     networks = Networks(args.checkpoint, opponents, args.board_size, args.device)
     names = (*AGENT_OPTIONS, "evaluator", "seed", "at_exit")
     given = {name: getattr(args, name) for name in names if name in args}
-    return AgentOptions(networks, threads=allowed_cores(args.threads or 1), **given)
+    threads = allowed_cores(args.threads or 1)
+    return AgentOptions(networks, threads=threads, used_elsewhere=used_elsewhere, **given)
 
 
-def announced_agent(spec: str, options: AgentOptions) -> Agent:
+def announced_agent(spec: str, options: AgentOptions, *others: str) -> Agent:
+    """`others` are the words of the command's other players."""
     agent = build_agent(spec, options)
     announce_network("Network", agent.trained)
+    note_unused(options, spec, *map(agent_word, others))
     return agent
 
 
@@ -9611,37 +9890,58 @@ def output_path(name: str, *inputs: str | None) -> Path:
 
 
 Command: TypeAlias = Callable[[Arguments], None]  # its docstring is its help
-COMMANDS: dict[str, tuple[Command, Sequence[Flag]]] = {}
+COMMANDS: dict[str, tuple[Command, Sequence[Flag | str]]] = {}
 
 
-def command(name: str, *flags: Flag) -> Callable[[Command], Command]:
+def command(name: str, *flags: Flag | str) -> Callable[[Command], Command]:
     """Registers the function below it as a command."""
     return lambda run: COMMANDS.setdefault(name, (run, flags))[0]
 
 
+def run_flags(*names: str) -> Iterator[Flag]:
+    for name in names:
+        is_setting = name in COMMON_OPTIONS
+        yield (
+            setting_flag(name, {"": COMMON_OPTIONS[name]})
+            if is_setting
+            else number_flag(name, RUN_OPTIONS[name])
+        )
+
+
 @command(
     "train",
-    *itertools.starmap(number_flag, RUN_OPTIONS.items()),
+    *run_flags("minutes", "episodes", "board_size"),
     file_flag("--checkpoint", "the run's file (default: checkpoints/reversi_NxN.pt)"),
-    file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
     switch_flag("--overwrite", "start afresh; the earlier run is kept as NAME.old"),
+    "watching it learn",
+    *run_flags("eval_every", "eval_games", "snapshots"),
+    "how it learns",
     word_flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
+    *run_flags("seed", "learning_rate", "batch_size", "shaping"),
+    "the network",
     word_flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS)),
-    *(setting_flag(name, {"": option}) for name, option in COMMON_OPTIONS.items()),
+    *run_flags("width", "depth"),
+    file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
+    "settings of one learning rule",
     *itertools.starmap(setting_flag, rule_options().items()),
+    "the machine",
+    *run_flags("ranks", "threads"),
     DEVICE_FLAG,
 )
 def train_command(args: Arguments) -> None:
     """Learn by self-play, or go on with a run.
 
     example: train --board-size 6 --minutes 1
-    The conv trunk, large boards and some rules lower the defaults of --width and --batch-size.
+    The defaults of --width, --batch-size, --learning-rate and --eval-games differ
+    for the conv trunk, large boards and other rules; see docs/commands.md.
     """
     path = Path(args.checkpoint or default_checkpoint(args.board_size or BOARD_SIZE.default))
     flags = {name: getattr(args, name, None) for name in (*RUN_OPTIONS, *setting_names())}
     request = checked_request(flags, args.device, args.init_checkpoint, args.overwrite)
     metrics: list[Metrics] = []
-    trained = train_run(request, path, metrics.append)
+    trained = train_run(
+        replace(request, names_its_file=bool(args.checkpoint)), path, metrics.append
+    )
     if trained.run:  # under torchrun, only rank 0 has written files
         report_training(trained, metrics, path)
 
@@ -9672,80 +9972,98 @@ def warn_about_sample(matches: Sequence[Match], games: int) -> None:
     if (done := sum(result.games for result in results)) < len(matches) * games:
         kind = "match" if len(matches) == 1 else "tournament"
         notice(f"The {kind} stopped after {done} of {len(matches) * games} games.")
-    if 2 * sum(result.distinct_games for result in results) < done:
-        notice("Most games repeat another, so the interval says less than it seems to.")
+    note_repeats(done, sum(result.distinct_games for result in results))
 
 
 @command(
     "eval",
-    *agent_flags("mcts"),
-    word_flag("--opponent", "an agent (default: alphabeta:3, or --agent on --opponent-checkpoint)"),
-    file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
+    agent_flag("mcts"),
+    word_flag("--opponent", "an agent (default: alphabeta:3, and then the levels)"),
+    *network_flags(),
+    "the match",
     *MATCH_FLAGS,
+    OPPONENTS_NETWORK,
     file_flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts"),
     file_flag("--positions", "score the agent on an OBF file, with no match"),
+    *search_flags(),
 )
 def eval_command(args: Arguments) -> None:
     """Measure an agent in a match, or on solved positions.
 
-    example: eval --agent mcts:120 --opponent "gtp:gtp-rhino -b 0 -l 3" --games 100
+    example: eval --agent mcts:120 --opponent level:5 --games 100
+    With --opponent-checkpoint alone, the opponent is --agent on that network.
     """
     if args.positions:
         return score_positions(args)
-    openings, options = match_openings(args, agent_options(args))
+    openings, options = match_openings(args, agent_options(args, "seed"))
     inputs = args.openings, args.checkpoint, args.opponent_checkpoint
     archive = output_path(args.save_games, *inputs) if args.save_games else None
 
-    agent = announced_agent(args.agent, options)
     is_named = args.opponent or args.opponent_checkpoint
+    agent = announced_agent(
+        args.agent, options, args.opponent or (args.agent if is_named else "alphabeta")
+    )
     other = opposing_agent(args, agent, options) if is_named else usual_opponent(options)
     match = Match(agent, other, openings(), args.seed)
 
     level: Sequence[float] = ()
     try:
-        play_matches([match], args.games)
+        play_and_report(match, archive, args)
         if not is_named and shipped_checkpoint(options.size).exists():
             level = climb_ladder(match, options, openings, args.games)
-    finally:  # the games so far count, also after Ctrl-C or a failed engine
+    finally:
         if match.games:
-            save_and_report(match, level, archive, args)
-        warn_about_sample([match], args.games)
+            report(args.json, match_content(match, level), [level_text(*level)] if level else [])
 
 
 def usual_opponent(options: AgentOptions) -> Agent:
-    if options.evaluator == AgentOptions.evaluator:
-        return BatchMinimaxAgent(DEFAULT_DEPTH, prune=True)
+    if options.evaluator in (None, DEFAULT_EVALUATOR):
+        return BatchMinimaxAgent(DEFAULT_DEPTH)
     return build_agent("alphabeta", options)
 
 
-def climb_ladder(
-    first: Match, options: AgentOptions, openings: Openings, games: int
-) -> tuple[float, ...]:
-    ladder = Ladder(first.result().mean_margin)
-    for level in ladder.levels():
-        opponent = build_agent(f"level:{level}", options.for_opponent())
-        match = Match(first.agents[0], opponent, openings(), first.seed)
-        play_matches([match], ladder.games_at(level, games), f"Level {level} ")
-        ladder.results[level] = match.result()
-    return ladder.estimate()
-
-
-def save_and_report(
-    match: Match, level: Sequence[float], archive: Path | None, args: Arguments
-) -> None:
+def save_and_report(match: Match, archive: Path | None, as_json: bool) -> None:
+    """The JSON waits for the level."""
     try:
         if archive:
             with stop_requests():  # a second Ctrl-C must not cost the games
                 write_keeping_old(archive, games_bytes(archive, match.result().boards))
             notice(f"Saved {archive} as {format_of(archive)}.")
     finally:
-        report_match(match, level, args.json)
+        if not as_json:
+            print("\n".join(match_lines(match)), flush=True)
+
+
+def play_and_report(match: Match, archive: Path | None, args: Arguments) -> None:
+    try:
+        play_matches([match], args.games)
+    finally:  # the games so far count, also after Ctrl-C or a failed engine
+        if match.games:
+            save_and_report(match, archive, args.json)
+        warn_about_sample([match], args.games)
+
+
+def climb_ladder(
+    first: Match, options: AgentOptions, openings: Openings, games: int
+) -> tuple[float, ...]:
+    notice("Next it plays the levels. To skip them: Ctrl-C, or --opponent alphabeta:3")
+    ladder = Ladder(first.result().mean_margin)
+    try:
+        for level in ladder.levels():
+            opponent = build_agent(f"level:{level}", options.for_opponent())
+            match = Match(first.agents[0], opponent, openings(), first.seed)
+            play_matches([match], ladder.games_at(level, games), f"Against level {level}: ")
+            ladder.results[level] = match.result()
+    except KeyboardInterrupt:
+        notice("The levels were stopped, so there is no level to report.")
+        raise
+    return ladder.estimate()
 
 
 def score_positions(args: Arguments) -> None:
     solved, losses = read_solved_positions(args.positions), []
     size = one_size(args, [position.board for position in solved])
-    agent = announced_agent(args.agent, agent_options(args).on_board(size))
+    agent = announced_agent(args.agent, agent_options(args, "seed").on_board(size))
     try:
         with progress_bar(len(solved), "position") as bar:
             for loss in disc_losses(agent, solved):
@@ -9791,7 +10109,10 @@ def rated_agents(
     word_flag("players", "checkpoints, their folders, 'shipped' or agents' words", nargs="+"),
     *MATCH_FLAGS,
     file_flag("--plot", "draw the ratings (needs matplotlib)"),
-    *agent_flags("policy"),
+    "the players",
+    word_flag("--agent", f"how a checkpoint plays: {AGENT_WORDS}", "policy", type=agent_word),
+    *network_flags("for an agent's word, yours or else the shipped one"),
+    *search_flags(),
 )
 def rate_command(args: Arguments) -> None:
     """Play a round-robin, and fit Elo ratings. --games is for each pair.
@@ -9801,13 +10122,14 @@ def rate_command(args: Arguments) -> None:
     entrants = list(entrants_for(args.players))
     if len(entrants) < 2:
         raise ReversiError("rate needs two players or more")
-    options = agent_options(args)
+    options = agent_options(args, "seed")
     files = (name for name, is_network in entrants if is_network and not means_shipped(name))
     size = replace(options.networks, checkpoint=next(files, args.checkpoint)).size()
     openings, options = match_openings(args, options.on_board(size))
     figure = new_figure(output_path(args.plot)) if args.plot else None
 
     agents = rated_agents(entrants, args, options)
+    note_unused(options, *(args.agent if is_network else name for name, is_network in entrants))
     names = [printable(name + one.remark) for (name, _), one in zip(entrants, agents, strict=True)]
 
     # Neighbours first, so that a tournament that is cut short still links them all.
@@ -9825,15 +10147,25 @@ def rate_command(args: Arguments) -> None:
         warn_about_sample(list(matches.values()), args.games)
 
 
-GAME_FLAGS = (
-    *agent_flags(None),
+GAME_FLAGS: Sequence[Flag | str] = (
+    switch_flag(
+        "--human-first",
+        "you play Black, and move first",
+        action="store_const",
+        dest="human",
+        const="black",
+    ),
+    switch_flag(
+        "--agent-first", "you play White", action="store_const", dest="human", const="white"
+    ),
     number_flag("level", LEVEL),
+    agent_flag(None, " (default: mcts)"),
+    *network_flags("yours, or else the shipped one; a level prefers the shipped one"),
     number_flag("seed", AGENT_SEED),
-    word_flag("--start", "go on from a game or position, as analyze reads them", metavar="INPUT"),
+    "going on from a game",
+    word_flag("--start", "a game or position, as analyze reads them", **INPUT_OPTIONS),
     GAME_FLAG,
     MOVE_FLAG,
-    switch_flag("--human-first", "play Black", action="store_const", dest="human", const="black"),
-    switch_flag("--agent-first", "play White", action="store_const", dest="human", const="white"),
 )
 
 
@@ -9850,21 +10182,22 @@ def game_to_play(args: Arguments) -> tuple[Study, Agent, AgentOptions]:
     needs_none = study.is_closed() and not options.networks.has_any()  # it can still be studied
     args.agent = f"level:{args.level}" if args.level else args.agent
     spec = args.agent or ("alphabeta" if needs_none else "mcts")
-    return study, announced_agent(spec, options), options
+    return study, announced_agent(spec, options, getattr(args, "opponent", None) or spec), options
 
 
 @command(
     "play",
     *GAME_FLAGS,
-    word_flag("--opponent", "watch --agent play this agent, which has White"),
-    file_flag("--opponent-checkpoint", "the opponent's network (default: the agent's)"),
+    "watching two agents",
+    word_flag("--opponent", "this agent has White, and --agent has Black"),
+    OPPONENTS_NETWORK,
+    *search_flags(),
 )
 def play_command(args: Arguments) -> None:
-    """Play in the terminal, by default against mcts, which moves first.
+    """Play in the terminal.
 
     example: play --human-first --level 3
-    With --start, you have the side to move unless a flag gives your colour.
-    With --opponent you watch two agents, --agent as Black.
+    Unless a flag gives your colour, you play White, or with --start the side to move.
     """
     if (watches := args.opponent or args.opponent_checkpoint) and args.human:
         raise ReversiError("with an opponent you only watch; drop --human-first or --agent-first")
@@ -9873,15 +10206,13 @@ def play_command(args: Arguments) -> None:
     study.agents = {other_color(human): agent}
     if watches:
         study.agents = {"black": agent, "white": opposing_agent(args, agent, options)}
-    elif not args.agent:
-        notice(f"For another strength, add --level N, from 1 (easy) to {len(LEVELS)}.")
 
     game = TerminalGame(study, options)
     args.at_exit.callback(lambda: game.study.print_transcripts())
     game.play()
 
 
-@command("gui", *GAME_FLAGS)
+@command("gui", *GAME_FLAGS, *search_flags())
 def gui_command(args: Arguments) -> None:
     """Play in a window, and review the game (needs pygame-ce). It asks for your colour.
 
@@ -9897,32 +10228,27 @@ def gui_command(args: Arguments) -> None:
     run_window(pygame, game)
 
 
-def start_words(args: Arguments, game: Board, number: int | None) -> list[object]:
-    """The flags by which `play` opens a game that `analyze` has read."""
-    is_file = os.path.isfile(args.input) and args.input.isprintable()
-    source = args.input if is_file else typed_text(game)
-    flags = {
-        "--start": os.path.join(os.curdir, source) if is_file and source[0] == "-" else source,
-        "--game": number if is_file else None,
-        "--board-size": None if game.size == BOARD_SIZE.default else game.size,
-        "--checkpoint": args.checkpoint,
-    }
-    return [word for flag, value in flags.items() if value for word in (flag, value)]
-
-
 @command(
     "analyze",
     *INPUT_FLAGS,
     file_flag("--plot", "draw the game's swing (needs matplotlib)"),
-    *agent_flags(
-        "bestfirst", exact_empties=AGENT_OPTIONS["exact_empties"]._replace(default=REVIEW_EMPTIES)
+    "who judges",
+    agent_flag("bestfirst"),
+    *network_flags("the shipped one, or else yours"),
+    *search_flags(
+        mcts_sims=AGENT_OPTIONS["mcts_sims"]._replace(
+            help="simulations or expansions for each legal move"
+        ),
+        move_time=AGENT_OPTIONS["move_time"]._replace(help="seconds for each position"),
+        exact_empties=AGENT_OPTIONS["exact_empties"]._replace(
+            default=REVIEW_EMPTIES, help="solve exactly from this many empty squares on"
+        ),
     ),
 )
 def analyze_command(args: Arguments) -> None:
     """Review games move by move, and rank the moves of a position.
 
     example: analyze f5d6c3d3c4f4 --plot swing.png
-    --move-time is for each position, and --mcts-sims for each legal move.
     """
     options = agent_options(args)
     games = input_games(args.input, options.size, args.game)
@@ -9935,25 +10261,21 @@ def analyze_command(args: Arguments) -> None:
     all_solvable = all(game.origin().empties() <= args.exact_empties for game in games)
     needs_no_agent = all_solvable and args.agent in SEARCHES and not options.networks.has_any()
     spec = "alphabeta:1" if needs_no_agent else args.agent
-    agent = announced_agent(spec, replace(options, role="judge", exact_empties=0))
+    agent = announced_agent(spec, replace(options, role="judge", exact_empties=None))
     is_default = args.agent == "bestfirst" and not (args.mcts_sims or args.move_time)
     reviewer = Reviewer(agent, args.exact_empties, TUNED_EFFORTS if is_default else PLAIN_EFFORTS)
 
     positions = sum(game.move_number() for game in games)
     with progress_bar(positions, "position") as bar:
         for number, game in enumerate(games, args.game or 1):
-            review = Review(game, reviewer)
-            for step, at in enumerate(iter(review.next_position, None)):
-                review.look_at(at)
-                bar.update(step < game.move_number())  # the second looks come on top
-            bar.clear()
-
+            look_at_all(review := Review(game, reviewer), bar)
             if game is games[0] and not args.json:
                 print(review_header(reviewer))
-            start = start_words(args, game, number if len(games) > 1 else args.game)
+            which = number if len(games) > 1 else args.game
+            start = start_words(args.input, which, game, args.checkpoint)
             report_review(number, review, args.json, start)
             if axes:
-                draw_swing(axes, list(review.moves().values()), number)
+                draw_swing(axes, list(review.moves().values()), number, agent.unit())
     if figure:
         save_figure(figure, Path(args.plot))
 
@@ -9965,7 +10287,10 @@ def analyze_command(args: Arguments) -> None:
     number_flag("depth", DEPTH),
     switch_flag("--no-prune", "plain minimax, and what pruning would have saved"),
     switch_flag("--tree", "draw the game tree"),
-    *NETWORK_FLAGS,
+    "rating a board, with --depth",
+    EVALUATOR_FLAG,
+    *network_flags("for --evaluator network, yours or else the shipped one"),
+    *MACHINE_FLAGS,
 )
 def solve_command(args: Arguments) -> None:
     """Find the best move, exactly or to a depth.
@@ -10015,7 +10340,7 @@ def plot_command(args: Arguments) -> None:
     save_figure(figure, path)
 
 
-@command("gtp", *agent_flags("mcts"))
+@command("gtp", agent_flag("mcts"), *network_flags(), *search_flags())
 def gtp_command(args: Arguments) -> None:
     """Be a GTP version 2 engine on standard input and output.
 
@@ -10035,7 +10360,11 @@ def gtp_command(args: Arguments) -> None:
     number_flag("port", Option(DEFAULT_PORT, 0, 65535, "the port; 0 picks a free one")),
     word_flag("--color", "seat --agent (or mcts) as this colour", choices=COLORS, type=str.lower),
     switch_flag("--quiet", "do not print the board after each move"),
-    *agent_flags(None),
+    SIZE_FLAG,
+    "the seated agent",
+    agent_flag(None, " (default: mcts)"),
+    network_flags()[0],
+    *search_flags(),
 )
 def serve_command(args: Arguments) -> None:
     """Host a game over HTTP, for bots and for people with curl.
@@ -10048,6 +10377,8 @@ def serve_command(args: Arguments) -> None:
 
     server = args.at_exit.enter_context(TableServer(table, args.host, args.port))
     agent = announced_agent(args.agent or "mcts", options) if args.color else None
+    if not agent:
+        note_unused(options)
     notice(f"Serving {board_name(options.size)} Reversi at {server.url} (Ctrl-C stops it)")
     show(table.drawing())
     if agent:
@@ -10064,7 +10395,10 @@ def serve_command(args: Arguments) -> None:
     number_flag("games", Option(None, 1, 10**12, "stop after this many games (default: never)")),
     switch_flag("--learn", "learn from each game, in checkpoints/bot_COLOR_NxN.pt or --checkpoint"),
     word_flag("--algo", f"the rule for --learn (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
-    *agent_flags(None),
+    "the agent",
+    agent_flag(None, " (default: mcts)"),
+    *network_flags(),
+    *search_flags(),
 )
 def bot_command(args: Arguments) -> None:
     """Play one colour on a server. The agent is mcts, or with --learn the exploring learner.
@@ -10082,8 +10416,11 @@ def bot_command(args: Arguments) -> None:
     agent = learner or announced_agent(args.agent or "mcts", options.on_board(size))
     if learner and args.agent:
         agent = build_agent(args.agent, replace(options, networks=Networks(learner.trained)))
+    if learner:
+        note_unused(options, *filter(None, [args.agent]))
 
     games, points = bot_games(client, agent, args.color), 0.0
+    openers: list[str] = []  # the first ten games, which show whether they repeat
     for number, game in enumerate(itertools.islice(games, args.games), 1):
         points += (np.sign(game.margin_for(args.color)) + 1) / 2
         with stop_requests() as stop:  # never save half an update
@@ -10093,22 +10430,24 @@ def bot_command(args: Arguments) -> None:
             print(f"Game {number}: {result_text(game)}. {score}.", flush=True)
         if stop.is_set():
             raise KeyboardInterrupt
+        if number <= 10:
+            openers.append(game.transcript())
+        if number == min(10, args.games or 10):
+            note_repeats(number, len(set(openers)))
 
 
 @contextlib.contextmanager
 def bot_learner(args: Arguments, size: int) -> Iterator[GameLearner]:
     path = Path(args.checkpoint or f"checkpoints/bot_{args.color}_{board_name(size)}.pt")
     given: dict[str, Any] = {"algo": args.algo} if args.algo else {}
-    if path.exists():  # before anything beside it is touched
-        load_network(path, size)
-    else:  # the seed keeps two new bots from being twins
-        given |= {"board_size": size, "seed": COLORS.index(args.color)}
+    given["board_size"] = size
+    if not path.exists():  # the seed keeps two new bots from being twins
+        given["seed"] = COLORS.index(args.color)
 
     with contextlib.closing(RunFiles(path)) as files:
         run, saved = open_run(files, Request(given, {}, args.device))
         saver = Saver(files, run, saved)
-        has_played_on = saved and saved.rounds and saved.episodes > saved.evaluated_at
-        if has_played_on and files.previous.exists():
+        if saved and saved.is_bots and files.previous.exists():
             saver.found = None  # or each start would push out the network that it began with
         learner, age = GameLearner(run, saver, args.color), run.progress.episodes
         try:
@@ -10140,7 +10479,13 @@ def parsed(argv: Sequence[str]) -> Arguments:
     for name, (run, flags) in COMMANDS.items():
         summary, _, example = (run.__doc__ or "").partition("\n\n")
         example = textwrap.dedent(example).replace("example:", f"example: {program()}")
-        subparser = commands.add_parser(name, help=summary, description=summary, epilog=example)
+        inputs = [
+            flag[0].upper() for flag in flags if flag[0][0] != "-" and isinstance(flag, tuple)
+        ]
+        usage = " ".join(["%(prog)s", *inputs, "[flags]"])
+        subparser = commands.add_parser(
+            name, help=summary, description=summary, epilog=example, usage=usage
+        )
         subparser.set_defaults(command=run, parser=subparser)
         subparser.add_flags(flags)
 
