@@ -45,6 +45,7 @@ if sys.version_info < (3, 11):  # noqa: UP036 - an older Python would fail furth
     sys.exit("error: reversi_rl needs Python 3.11 or later; get it from python.org")
 
 import argparse
+import atexit
 import concurrent.futures
 import contextlib
 import copy
@@ -53,6 +54,7 @@ import ctypes
 import errno
 import filecmp
 import functools
+import gc
 import glob
 import http.client
 import http.server
@@ -548,14 +550,16 @@ def softmax(scores: Array, temperature: float = 1) -> Array:
 def full_precision() -> Iterator[None]:
     """A caller may have asked torch for rounded matrix products, but ours compute table rows."""
     products = cast(Any, torch.backends.mkldnn).matmul
-    asked, products.fp32_precision = products.fp32_precision, "ieee"
+    if (asked := products.fp32_precision) not in ("none", "ieee"):
+        products.fp32_precision = "ieee"
     try:
         with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             yield
     finally:
-        products.fp32_precision = "none"  # which inherits torch's general setting
-        if products.fp32_precision != asked:
-            products.fp32_precision = asked
+        if asked not in ("none", "ieee"):
+            products.fp32_precision = "none"  # which inherits torch's general setting
+            if products.fp32_precision != asked:
+                products.fp32_precision = asked
 
 
 class Network(nn.Module, ABC):
@@ -624,6 +628,10 @@ class Network(nn.Module, ABC):
         best_lead = sum(weight * at.bit_count() for weight, at in weights if weight > 0)
         lead = weighted_squares(self.rules, positions.own, positions.opp)
         return np.asarray(lead * (self.shaping / best_lead), np.float32)
+
+    def seeded(self, seed: Any) -> contextlib.AbstractContextManager[object]:
+        """For a network that draws random numbers while it learns. The built-in ones do not."""
+        return contextlib.nullcontext()
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -1518,7 +1526,9 @@ def roll_out(
         scores = score(games)
         squares = pick(games, scores)
         if not games.allows(squares).all():
-            raise diverged("it picked an illegal move")
+            if np.isnan(scores).any():
+                raise diverged("a move's score is not a number")
+            raise RunError("the learning rule's `pick` chose an illegal move; mask them out there")
 
         step = games.play(squares)
         history.append((games.own, games.opp, scores, squares, step.sign, step.over, step.margin))
@@ -1699,15 +1709,25 @@ class Learner(ABC):
             batch = rows_of(samples, rows)
             positions = Positions(self.network.rules, batch["own"], batch["opp"])
             losses = self.losses(positions, batch)
-            self.descend(torch.stack(list(losses.values())).sum(), learning_rate)
+            total = torch.stack(list(losses.values())).sum()
+            if not abs(total.item()) < self.LARGEST_LOSS:
+                raise self._blame(total.item(), positions)
+            self.descend(total, learning_rate)
             for name, loss in losses.items():
                 means[name] = means.get(name, 0) + loss.item() / len(minibatches)
         return means
 
+    def _blame(self, loss: float, positions: Positions) -> RunError:
+        """If the network still gives sane answers, too large a loss is the rule's own fault."""
+        logits, values = self.network.predict(positions)
+        if not (abs(values).max() < 3 and abs(logits[positions.legal()]).max() < 30):
+            return diverged(f"the loss reached {loss:.3g}")
+        limit = f"over the limit of {self.LARGEST_LOSS} on a loss"
+        return RunError(f"the rule's `losses` gave {loss:.3g}, {limit}; take means, and not sums")
+
     def descend(self, loss: Tensor, learning_rate: float) -> None:
         """One gradient step: Muon for matrices, RMSProp for tables, and Adam for the rest."""
-        if not abs(loss.item()) < self.LARGEST_LOSS:
-            raise diverged(f"the loss reached {loss.item():.3g}")
+
         self.network.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
@@ -2023,17 +2043,6 @@ class Progress:
         return min(1.0, 0.01 + share_left / 0.8)
 
 
-@contextlib.contextmanager
-def seeded_torch(seed: Any, device: torch.device) -> Iterator[None]:
-    """The caller's own random state comes back afterwards."""
-    gpus = [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        torch.default_generator.manual_seed(int(seed))
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu.index].manual_seed(int(seed))
-        yield
-
-
 class Run:
     """All that a run needs to go on exactly where it stopped."""
 
@@ -2079,7 +2088,7 @@ class Run:
         if "game" in samples:
             samples = self._with_outcomes(samples, rollout)
         if len(samples["own"]):
-            with seeded_torch(self.learner.rng.integers(2**32), self.network.device):  # for dropout
+            with self.network.seeded(self.learner.rng.integers(2**32)):
                 self.losses = self.learner.update(samples, self.learning_rate())
 
         self.games = rollout.last.joined(self.games[len(rollout.last) :])
@@ -2353,18 +2362,30 @@ LOOPBACK, DEFAULT_PORT = "127.0.0.1", 2400  # where `serve` and `bot` meet
 DEFAULT_URL = f"http://{LOOPBACK}:{DEFAULT_PORT}"
 
 
-def in_background(work: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    """On a thread that nothing waits for, since a pipe to a stalled process blocks for ever."""
-    future: Future[Any] = Future()
+class Background(Future[Any]):
+    """Work on a thread that nothing must wait for: a pipe to a stalled process blocks for ever."""
 
-    def run() -> None:
+    def __init__(self, work: Callable[..., Any], *arguments: Any) -> None:
+        super().__init__()
+        self._thread = threading.Thread(target=self._run, args=[work, *arguments], daemon=True)
+        self._thread.start()
+
+    def _run(self, work: Callable[..., Any], *arguments: Any) -> None:
         try:
-            future.set_result(work(*arguments))
+            self.set_result(work(*arguments))
         except BaseException as error:
-            future.set_exception(error)
+            if not self.done():
+                self.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
-    return future
+    def end(self) -> None:
+        """Interrupt Python code as Ctrl-C would. Leaving while a thread is in torch would crash."""
+        if not self.done():
+            thread, kind = (
+                ctypes.c_ulong(self._thread.ident or 0),
+                ctypes.py_object(KeyboardInterrupt),
+            )
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, kind)
+        self._thread.join()
 
 
 def piped_process(command: Sequence[str], **options: Any) -> Any:
@@ -2389,8 +2410,8 @@ def end_process(process: Any) -> None:
             os.killpg(process.pid, signal.SIGKILL)
     process.kill()
     process.wait()
-    in_background(process.stdin.close)  # which waits for a thread that is still using the pipe
-    in_background(process.stdout.close)
+    closing = [Background(pipe.close) for pipe in (process.stdin, process.stdout)]
+    concurrent.futures.wait(closing, 1)  # each waits for a thread that is still using its pipe
 
 
 # ==================================================================================================
@@ -3191,12 +3212,23 @@ class ModuleNetwork(Network):
 
     CHUNK = 256
     WITHOUT_GRADIENTS = torch.no_grad  # what a module keeps from inference mode could never learn
+    GENERATOR_LOCK = threading.RLock()  # all threads share torch's generator
 
     def __init__(self, rules: Rules, module: nn.Module) -> None:
         super().__init__(rules)
         self.module = module
         example = next(module.parameters(), torch.zeros(0))
         self.device, self.dtype = example.device, example.dtype
+
+    @contextlib.contextmanager
+    def seeded(self, seed: Any) -> Iterator[None]:
+        """For dropout and its like. The caller's own random state comes back afterwards."""
+        gpus = [self.device] if self.device.type == "cuda" else []
+        with self.GENERATOR_LOCK, torch.random.fork_rng(gpus):
+            torch.default_generator.manual_seed(int(seed))
+            for gpu in gpus:
+                torch.cuda.default_generators[gpu.index].manual_seed(int(seed))
+            yield
 
     def heads(self, positions: Positions, with_policy: int) -> tuple[Tensor, Tensor]:
         planes = self.tensor(positions.planes()).to(self.dtype)  # [n, 3, size, size]
@@ -3240,13 +3272,14 @@ class ModuleNetwork(Network):
         return not part.training and (is_frozen or self.module.training)
 
 
-def adapted(module: nn.Module, size: int) -> Network:
+def adapted(module: nn.Module, size: int, seed: int) -> Network:
     """The module is tried first, so that a fault shows before any file is touched."""
     require_type("network", module, nn.Module, "a torch module")
     network = ModuleNetwork(rules_for(size), module)
     games = staggered_games(network.rules, 5, np.random.default_rng(0))
     try:
-        network.predict(games[:1])
+        with network.seeded(seed):  # a lazy module draws its weights now
+            network.predict(games[:1])
         _, values = network.predict(games)
     except RuntimeError as error:  # as torch says that a layer has another size
         problem = f"the module fails on {board_name(size)} ({printable(str(error), 120)})"
@@ -3261,28 +3294,41 @@ def adapted(module: nn.Module, size: int) -> Network:
     return network
 
 
+class OwnGenerator(torch.overrides.TorchFunctionMode):
+    """New layers on this thread draw their weights from it, and leave torch's shared one alone."""
+
+    def __init__(self, seed: int) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), options: Any = None
+    ) -> Any:
+        ours = {"generator": self._generator} if "generator" in (options or {}) else {}
+        return function(*args, **(options or {}) | ours)
+
+
 class Builder(NamedTuple):
     """Builds a network from its settings: on a built-in trunk, or around the user's module."""
 
     module: nn.Module | None = None
 
     def __call__(self, settings: Settings) -> Network:
-        with plain_torch(), seeded_torch(settings.seed, torch.device("cpu")):
+        with plain_torch():
             network = self._trunk(settings)
         network.shaping = settings.shaping
-        network.counts_margin = LEARNERS[settings.algo].COUNTS_MARGIN
+        network.counts_margin = LEARNERS.get(settings.algo, Learner).COUNTS_MARGIN
         return network
 
     def _trunk(self, settings: Settings) -> Network:
         if self.module is not None and settings.trunk != OUTSIDE:
             raise ReversiError(f"it has the {settings.trunk} trunk, and so takes no network=")
         if self.module is not None:
-            return adapted(self.module, settings.board_size)
+            return adapted(self.module, settings.board_size, settings.seed)
         if settings.trunk == OUTSIDE:
             way_in = "open it in Python with load_network(..., network=...)"
             raise ReversiError(f"it holds the weights of a module, and not its code; {way_in}")
 
-        with torch.device("cpu"):
+        with torch.device("cpu"), OwnGenerator(settings.seed):
             return TRUNKS[settings.trunk](
                 rules_for(settings.board_size), settings.width, settings.depth, settings.layout
             )
@@ -3333,6 +3379,9 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
         content = from_format_1(content)
     if content["format"] <= 2:
         content = {**content, "settings": {**content["settings"], "layout": 1}}
+    if content["format"] <= 4:
+        rule = LEARNERS.get(content["settings"]["algo"], Learner)
+        content = {**content, "counts_margin": rule.COUNTS_MARGIN}
     if content["format"] <= 3 and (old := content["training"]):  # it learned a round late
         content = {**content, "training": {**old, "unlearned": old["pending"], "waiting": {}}}
     return content
@@ -3409,8 +3458,27 @@ def earlier_metrics(checkpoint: Path) -> Path | None:
 MOST_INFLATION = 2**30  # bytes that a checkpoint may hold beyond its size on disk
 
 
+SCRIPT = Path(globals().get("__file__", "reversi_rl.py")).resolve()  # a notebook's cell has no file
+
+
+def require_own_name(path: Path) -> None:
+    """By name, since an installed copy may be run inside a clone."""
+    real = os.path.realpath(path)
+    if re.fullmatch(r"pretrained_\d+x\d+\.pt", os.path.basename(real)) or means_shipped(str(path)):
+        raise ReversiError(f"{path} is for a shipped network; use it as --init-checkpoint")
+    if re.search(r"\.snapshots[/\\]\d{9}\.pt$", real):
+        raise ReversiError(f"{path} is for a snapshot; use it as --init-checkpoint")
+    if path.suffix == ".jsonl":
+        raise ReversiError(f"{path} is the name for metrics; end a checkpoint in .pt")
+    require_writable(path)
+
+
+def means_shipped(source: object) -> bool:
+    return source == "shipped" and not os.path.isfile("shipped")
+
+
 def shipped_checkpoint(size: int) -> Path:
-    installed = Path(__file__).resolve().with_name("reversi_rl_networks")
+    installed = SCRIPT.with_name("reversi_rl_networks")
     folder = installed if installed.is_dir() else installed.with_name("checkpoints")
     return folder / f"pretrained_{board_name(size)}.pt"
 
@@ -3460,6 +3528,15 @@ class TrainedNetwork:
         require_board(board, self.size, "this network")
         return float(self.predict(board.observation()[None])[1][0])
 
+    def save(self, path: str | Path) -> None:
+        """Write a checkpoint of the weights. A file that it would replace is kept as NAME.old."""
+        require_own_name(file := checked_path("the path", path))
+        content = replace(self, training=None, run=self.run or new_identity())
+        try:
+            write_keeping_old(file, checkpoint_bytes(content))
+        except OSError as error:
+            raise RunError(f"cannot write {file}: {error.strerror}") from None
+
     def __repr__(self) -> str:
         games = counted(self.episodes, "game")
         return f"<network for {board_name(self.size)}, {self.settings.algo}, {games}>"
@@ -3500,6 +3577,7 @@ def checkpoint_bytes(trained: TrainedNetwork, weights: Mapping[str, Tensor] | No
         "format": CHECKPOINT_FORMAT,
         "run": trained.run,
         "settings": settings_by_name(trained.settings),
+        "counts_margin": trained.network.counts_margin,
         "episodes": trained.episodes,
         "seconds": trained.seconds,
         "weights": {name: tensor.cpu() for name, tensor in weights.items()},
@@ -3554,10 +3632,17 @@ def checkpoint_content(file: IO[bytes]) -> dict[str, Any]:
 
 
 def stored_settings(stored: Mapping[str, Any]) -> Settings:
-    names, choices = [*setting_names(), *RECORDED], [*LEARNERS, *TRUNKS, OUTSIDE]
-    unknown = [f"{key} {stored[key]}" for key in ("algo", "network") if stored[key] not in choices]
-    if unknown := unknown + [name for name in stored if name not in names]:
-        raise ReversiError(f"its setting {quoted(unknown[0])} needs a newer reversi_rl")
+    """A network plays without its rule, which may be one that only another script has."""
+    if stored["network"] not in (*TRUNKS, OUTSIDE):
+        raise ReversiError(f"its network {quoted(stored['network'])} needs a newer reversi_rl")
+    if stored["algo"] not in LEARNERS:
+        common = {
+            name: stored[name] for name in ("network", *COMMON_OPTIONS, *RECORDED) if name in stored
+        }
+        options = {name: stored[name] for name in stored.keys() - common.keys() - {"algo"}}
+        return replace(settings_from(common), algo=printable(stored["algo"], 40), options=options)
+    if unknown := stored.keys() - {*setting_names(), *RECORDED}:
+        raise ReversiError(f"its setting {quoted(min(unknown))} needs a newer reversi_rl")
     return settings_from(stored)
 
 
@@ -3572,6 +3657,7 @@ def checkpoint_from(
 
     with reading_checkpoint(name, way_out):
         content = upgraded_tensors(content, network)
+        network.counts_margin = bool(content["counts_margin"])
         load_weights(network, content["weights"])
         if not has_finite_weights(network):
             raise ReversiError("its weights are not finite")
@@ -3636,10 +3722,6 @@ def nearest_shipped_size(size: int) -> int:
     """Of two that are as near, the larger, which has met more kinds of square."""
     shipped = [other for other in BOARD_SIZES if shipped_checkpoint(other).exists()]
     return min(shipped, key=lambda other: (abs(other - size), -other), default=size)
-
-
-def means_shipped(source: Source | None) -> bool:
-    return source == "shipped" and not os.path.isfile("shipped")
 
 
 def announce_network(label: str, trained: TrainedNetwork | None) -> None:
@@ -4063,17 +4145,8 @@ class MetricsFile:
 
 
 def require_run_name(checkpoint: Path) -> None:
-    # By name, since an installed copy may be run inside a clone.
-    name = os.path.basename(os.path.realpath(checkpoint))
-    if re.fullmatch(r"pretrained_\d+x\d+\.pt", name) or means_shipped(str(checkpoint)):
-        raise ReversiError(f"{checkpoint} is for a shipped network; use it as --init-checkpoint")
-    if re.search(r"\.snapshots[/\\]\d{9}\.pt$", os.path.realpath(checkpoint)):
-        raise ReversiError(f"{checkpoint} is a snapshot; use it as --init-checkpoint")
-    if checkpoint.suffix == ".jsonl":
-        raise ReversiError(f"{checkpoint} is the name for metrics; end a checkpoint in .pt")
-    require_writable(checkpoint)
-
-    twin = companion(checkpoint, "" if name.endswith(".pt") else ".pt")
+    require_own_name(checkpoint)
+    twin = companion(checkpoint, "" if os.path.realpath(checkpoint).endswith(".pt") else ".pt")
     if zipfile.is_zipfile(twin) and not twin.is_symlink():
         clash = f"{checkpoint} and {twin} would share their metrics and snapshots"
         raise ReversiError(f"{clash}; rename one, or name another --checkpoint")
@@ -4360,7 +4433,7 @@ class TorchRanks(Ranks):
             self._is_ours,
             False,
         )  # closing a group would wait for a cut-off sum
-        self.wait_for([in_background(dist.all_reduce, total)])
+        self.wait_for([Background(dist.all_reduce, total)])
         self._is_ours = is_ours
         return total.to(tensor.device)
 
@@ -4382,11 +4455,11 @@ class Pipe:
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
         self._incoming = incoming
         self._outgoing = outgoing
-        self.next = in_background(self._read)
+        self.next = Background(self._read)
 
     def take(self) -> Any:
         message = self.next.result()
-        self.next = in_background(self._read)
+        self.next = Background(self._read)
         return message
 
     def send(self, message: object) -> None:
@@ -4420,7 +4493,7 @@ class PipeRanks(Ranks):
         return total.to(tensor.device)
 
     def send(self, message: object) -> None:
-        self.wait_for([in_background(pipe.send, message) for pipe in self.pipes])
+        self.wait_for([Background(pipe.send, message) for pipe in self.pipes])
 
     def _receive(self, dtype: torch.dtype) -> list[Tensor]:
         self.wait_for([pipe.next for pipe in self.pipes])
@@ -4469,7 +4542,7 @@ def with_helpers(run: Run, count: int, request: Request, at_exit: contextlib.Exi
             )
         for rank in range(1, count):
             helper = piped_process(
-                [sys.executable, "-P", __file__], env={**os.environ, HELPER: str(rank)}
+                [sys.executable, "-P", str(SCRIPT)], env={**os.environ, HELPER: str(rank)}
             )
             ranks.helpers.append(helper)
             ranks.pipes.append(Pipe(helper.stdout, helper.stdin))
@@ -5503,7 +5576,7 @@ class EngineProcess:
 
     def ask(self, command: str) -> str:
         """The first line of the reply. Whatever else the engine prints is skipped."""
-        answer, deadline = in_background(self._reply_to, command), time.monotonic() + self.timeout
+        answer, deadline = Background(self._reply_to, command), time.monotonic() + self.timeout
         while concurrent.futures.wait([answer], 0.1).not_done:  # naps, in which Ctrl-C is heard
             if time.monotonic() > deadline:
                 end_process(self._process)
@@ -5529,7 +5602,7 @@ class EngineProcess:
 
     def close(self) -> None:
         if not self._errors.closed:
-            in_background(self._reply_to, "quit")
+            Background(self._reply_to, "quit")
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(1)
             end_process(self._process)
@@ -6640,7 +6713,7 @@ def train(
 
     `network` may be a torch module, which is then trained in place.
     Without `checkpoint`, no file is written. `on_metrics` gets each line of metrics as a dict.
-    An interrupt saves the run, and then raises KeyboardInterrupt.
+    An interrupt saves the run, and raises a KeyboardInterrupt whose `network` is the one so far.
     """
     require_type("overwrite", overwrite, bool, "True or False")
     require_type("on_metrics", on_metrics, (Callable, type(None)), "a function")
@@ -6689,6 +6762,7 @@ def train_run(
 
         with request.build.undone_on_failure(), ranks.told_of_failure():
             run, saver = begin_run(request, checkpoint, stack)
+        stack.enter_context(handed_over_on_interrupt(run, is_saved=bool(saver)))
 
         cores = allowed_cores(request.run_options.get("threads"))
         if ranks.count > 1:
@@ -6704,6 +6778,18 @@ def train_run(
         with torch_threads(min(max(spare, 1), 4)):
             Trainer(run, ranks, saver, examiner, on_metrics).train()
     return network_of(run)
+
+
+@contextlib.contextmanager
+def handed_over_on_interrupt(run: Run, is_saved: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interruption:
+        cast(Any, interruption).network = network_of(run)
+        if not is_saved:
+            notice(f"Stopped after {counted(run.progress.episodes, 'game')}. To keep the network:")
+            notice("  import sys; network = sys.last_value.network")
+        raise
 
 
 def follow(ranks: Ranks, device: str, build: Builder) -> TrainedNetwork:
@@ -6777,7 +6863,7 @@ def run_without_file(request: Request, start: TrainedNetwork | None) -> Run:
 def set_budget(run: Run, limits: Mapping[str, Any]) -> str:
     """Give the run its budget and its snapshots, and say what it is about to do."""
     if run.settings.trunk == OUTSIDE:  # a fault of training mode must show before any save
-        with seeded_torch(0, run.network.device):
+        with run.network.seeded(0):
             copy.deepcopy(run.network)(Positions.start(run.network.rules, 5))
 
     progress = run.progress
@@ -8447,21 +8533,28 @@ ROUTES: dict[str, tuple[str, Callable[..., str | dict[str, Any]]]] = {
 }
 
 
-def printer_that_never_waits() -> Callable[[str], None]:
+@contextlib.contextmanager
+def printer_that_never_waits() -> Iterator[Callable[[str], None]]:
     """The game outlives its audience: what a slow or absent reader cannot take is dropped."""
     texts: queue.Queue[str] = queue.Queue(maxsize=10_000)
 
     def keep_printing() -> None:
-        with contextlib.suppress(OSError):
-            while True:  # past Python's buffer, whose lock a blocked thread would hold for ever
-                os.write(sys.stdout.fileno(), f"{texts.get()}\n".encode())
+        for text in iter(texts.get, ""):
+            if sys.stdout is sys.__stdout__:  # past Python's buffer, whose lock it might never free
+                os.write(1, f"{text}\n".encode())
+            else:
+                print(text, flush=True)
 
     def show(text: str) -> None:
         with contextlib.suppress(queue.Full):
             texts.put_nowait(text)
 
-    threading.Thread(target=keep_printing, daemon=True).start()
-    return show
+    printing = Background(keep_printing)
+    try:
+        yield show
+    finally:
+        show("")
+        concurrent.futures.wait([printing], 1)
 
 
 def request_fields(text: str) -> dict[str, Any]:
@@ -8936,7 +9029,7 @@ class WindowGame:
         self._level: int | None = None  # chosen, but not yet loaded
         self._scores: dict[str, list[RatedMove]] = {}  # by position, outside the review
         self._answer: tuple[Explanation, Opinion] | None = None
-        self.search: Future[Any] = in_background(int)  # the one that is running, or the latest
+        self.search = Background(int)  # the one that is running, or the latest
 
     def animation(self) -> float:
         """How far the latest flips have come, from 0 to 1."""
@@ -9086,20 +9179,20 @@ class WindowGame:
         is_scored = not board.moves or (review and study.fork() is None) or self.scores()
 
         if self._level:
-            self.search, self._level = in_background(self._seat, self._level), None
+            self.search, self._level = Background(self._seat, self._level), None
         elif self.agents_turn():
             if not self._answer or self._answer[0].board is not board:
-                self.search = in_background(self._think, board)
+                self.search = Background(self._think, board)
             elif self.animation() == 1:
                 why, opinion = self._answer
                 self._play(opinion.square, why)
                 self.estimate = self.agent.estimate_text(opinion, board.turn)
         elif study.is_closed() and not review:
-            self.search = in_background(self._begin_review, study)
+            self.search = Background(self._begin_review, study)
         elif self.switches["scores"] and not is_scored:
-            self.search = in_background(self._score, board)
+            self.search = Background(self._score, board)
         elif review and (at := review.next_position(study.place)) is not None:
-            self.search = in_background(review.look_at, at)
+            self.search = Background(review.look_at, at)
         else:
             return self.animation() < 1
         return True
@@ -9509,8 +9602,8 @@ def run_window(pygame: Any, game: WindowGame) -> None:
 # ==================================================================================================
 
 PANELS = {  # the title for each key of the metrics
-    "score": "Score in evaluation",
-    "mean_margin": "Mean margin in discs (bands cover every seed's 95% interval)",
+    "score": "Score against {}",
+    "mean_margin": "Mean margin in discs against {}",
     "value_loss": "Value loss",
     "policy_loss": "Policy loss",
 }
@@ -9547,7 +9640,7 @@ def curve_point(line: Mapping[str, Any]) -> dict[str, Any]:
             point[f"{key} low"], point[f"{key} high"] = map(float, interval or [point[key]] * 2)
     if not all(map(math.isfinite, point.values())):
         raise ValueError(line)
-    return {**point, "opponent": str(line.get("opponent"))}
+    return {**point, "opponent": str(line.get("opponent", "an unnamed opponent"))}
 
 
 def read_curve(path: str) -> Curve:
@@ -9569,7 +9662,7 @@ def read_curve(path: str) -> Curve:
     for name, rules in rule_options().items():  # another rule's options set no run apart
         if str(settings.get("algo")) in LEARNERS.keys() - rules.keys():
             settings.pop(name, None)
-    return Curve(Path(path).stem, settings, str(settings.pop("seed", "")), points)
+    return Curve(str(path), settings, str(settings.pop("seed", "")), points)
 
 
 def curve_groups(curves: Sequence[Curve]) -> list[tuple[str, list[Curve]]]:
@@ -9590,21 +9683,43 @@ def curve_groups(curves: Sequence[Curve]) -> list[tuple[str, list[Curve]]]:
         if kinds([*telling, key]) > kinds(telling):
             telling.append(key)
 
-    labelled = []
+    labels: list[str] = []
     for first, *others in groups.values():
         traits = [f"{key} {first.settings[key]}" for key in telling if key in first.settings]
         label = f"{', '.join(traits) or 'mean'} ({1 + len(others)} seeds)".replace("_", " ")
-        labelled.append((printable(label if others else first.name, 80), [first, *others]))
-    return labelled
+        labels.append(printable(label if others else first.name, 80))
+    unique = (
+        f"{label}, no. {labels[: at + 1].count(label)}" if labels.count(label) > 1 else label
+        for at, label in enumerate(labels)
+    )
+    return list(zip(unique, groups.values(), strict=True))
 
 
-def new_figure(path: Path) -> Any:
+def short_names(curves: Sequence[Curve]) -> list[Curve]:
+    """A file's name without its ending, and with its folder only if that tells two apart."""
+    stems = [Path(curve.name).stem for curve in curves]
+    return [
+        curve._replace(name=curve.name.removesuffix(".jsonl") if stems.count(stem) > 1 else stem)
+        for curve, stem in zip(curves, stems, strict=True)
+    ]
+
+
+def band_of(group: Sequence[Curve], marks: Array, across: str, key: str) -> tuple[Array, ...]:
+    """The mean and its 95% interval: over the seeds, or for one run over its match's games."""
+    if len(group) == 1:
+        return tuple(group[0].along(marks, across, key + end) for end in ("", " low", " high"))
+    figures = np.array([curve.along(marks, across, key) for curve in group])  # [seeds, marks]
+    mean, reach = figures.mean(0), np.array([half_width(column) for column in figures.T])
+    return mean, mean - reach, mean + reach
+
+
+def new_figure(path: Path, at_exit: contextlib.ExitStack) -> Any:
     """To be saved there later, so what would stop that fails now."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise ReversiError(f"cannot draw to {path}; end the name in .png, .svg, .pdf or .jpg")
     # Without parse_math, names stay text.
     style = {"text.parse_math": False, "axes.titlesize": 10, "axes.grid": True, "grid.alpha": 0.3}
-    optional_module("matplotlib", "matplotlib").rcParams.update(style)
+    at_exit.enter_context(optional_module("matplotlib", "matplotlib").rc_context(style))
     return optional_module("matplotlib.figure", "matplotlib").Figure((10, 4), 110, layout="tight")
 
 
@@ -9629,21 +9744,21 @@ def draw_curves(figure: Any, curves: Sequence[Curve], against: str) -> None:
     across, axis_name = ("seconds", "Seconds") if against == "time" else ("episodes", "Games")
     axes_for = dict(zip(PANELS, figure.subplots(2, 2).flat, strict=True))
     score, _, *losses = axes_for.values()
+    stretches = [stretch for curve in short_names(curves) for stretch in curve.by_opponent()]
+    opponents = " and ".join(dict.fromkeys(one.settings["opponent"] for one in stretches))
+    figure.suptitle("Bands are 95% intervals: of the seeds' mean, or of one run's match", size=9)
     for key, axes in axes_for.items():
-        axes.set(title=PANELS[key], xlabel=axis_name)
+        axes.set(title=PANELS[key].format(printable(opponents, 60)), xlabel=axis_name)
         axes.sharex(score)
 
-    groups = curve_groups([stretch for curve in curves for stretch in curve.by_opponent()])
+    groups = curve_groups(stretches)
     for index, (_, group) in enumerate(groups):
         for key, axes in axes_for.items():
             marks = shared_marks(group, across, key)
             marker = "." if len(group) == 1 or len(marks) == 1 else ""
-            means, lows, highs = (
-                np.array([curve.along(marks, across, name) for curve in group])
-                for name in (key, f"{key} low", f"{key} high")
-            )
-            axes.plot(marks, means.mean(0), color=f"C{index}", marker=marker)
-            axes.fill_between(marks, lows.min(0), highs.max(0), facecolor=f"C{index}", alpha=0.15)
+            mean, low, high = band_of(group, marks, across, key)
+            axes.plot(marks, mean, color=f"C{index}", marker=marker)
+            axes.fill_between(marks, low, high, facecolor=f"C{index}", alpha=0.15)
 
     score.set_ylim(0, 1)
     score.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
@@ -10126,7 +10241,7 @@ def rate_command(args: Arguments) -> None:
     files = (name for name, is_network in entrants if is_network and not means_shipped(name))
     size = replace(options.networks, checkpoint=next(files, args.checkpoint)).size()
     openings, options = match_openings(args, options.on_board(size))
-    figure = new_figure(output_path(args.plot)) if args.plot else None
+    figure = new_figure(output_path(args.plot), args.at_exit) if args.plot else None
 
     agents = rated_agents(entrants, args, options)
     note_unused(options, *(args.agent if is_network else name for name, is_network in entrants))
@@ -10223,6 +10338,7 @@ def gui_command(args: Arguments) -> None:
     study, agent, options = game_to_play(args)
     study.agents = {other_color(args.human): agent} if args.human else {}
     game = WindowGame(study, agent, options)
+    args.at_exit.callback(lambda: game.search.end())
     args.at_exit.callback(game.leave)
     args.at_exit.callback(pygame.quit)
     run_window(pygame, game)
@@ -10255,7 +10371,7 @@ def analyze_command(args: Arguments) -> None:
     options = options.on_board(one_size(args, games))
     if args.plot and not any(game.plies for game in games):
         raise ReversiError("--plot needs a game's moves, not only a position")
-    figure = new_figure(output_path(args.plot, args.input)) if args.plot else None
+    figure = new_figure(output_path(args.plot, args.input), args.at_exit) if args.plot else None
     axes = figure and figure.subplots()
 
     all_solvable = all(game.origin().empties() <= args.exact_empties for game in games)
@@ -10335,7 +10451,7 @@ def plot_command(args: Arguments) -> None:
     example: plot checkpoints/reversi_8x8.jsonl --against time --out curve.png
     """
     curves = [read_curve(path) for path in args.metrics]
-    figure = new_figure(path := output_path(args.out, *args.metrics))
+    figure = new_figure(path := output_path(args.out, *args.metrics), args.at_exit)
     draw_curves(figure, curves, args.against)
     save_figure(figure, path)
 
@@ -10372,7 +10488,11 @@ def serve_command(args: Arguments) -> None:
     example: serve --agent mcts --color white
     """
     options = agent_options(args)
-    show = (lambda text: None) if args.quiet else printer_that_never_waits()
+    show = (
+        (lambda text: None)
+        if args.quiet
+        else args.at_exit.enter_context(printer_that_never_waits())
+    )
     table = Table(options.size, args.color, show)
 
     server = args.at_exit.enter_context(TableServer(table, args.host, args.port))
@@ -10540,32 +10660,66 @@ def shell_expanded(words: Iterable[str]) -> list[str]:
     return [found for path in paths for found in sorted(glob.glob(path)) or [path]]
 
 
-def main() -> NoReturn:
-    argv, encoding = sys.argv[1:], None
-    if sys.platform == "win32":  # whose files and pipes would get a code page of 256 letters
-        argv, encoding = shell_expanded(argv), None if "PYTHONIOENCODING" in os.environ else "utf-8"
-    for stream in (sys.stdin, sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding=encoding, errors="replace")
-    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which `os._exit` would leak
-    for kind in stop_signals():
-        if kind.name != "SIGHUP" or signal.getsignal(kind) is not signal.SIG_IGN:  # by nohup
-            signal.signal(kind, interrupt)
+@contextlib.contextmanager
+def as_a_command() -> Iterator[None]:
+    """Take over signals and streams, and give them back: this may be a guest in another Python."""
+    with contextlib.ExitStack() as stack:
+        # Windows would give files and pipes a code page of 256 letters.
+        is_utf8 = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
+        for stream in sys.stdin, sys.stdout, sys.stderr:
+            if isinstance(stream, io.TextIOWrapper):
+                stack.callback(recode, stream, stream.encoding, stream.errors)
+                recode(stream, "utf-8" if is_utf8 else stream.encoding, "replace")
 
-    if HELPER in os.environ and not argv:
-        help_to_train()
+        for kind in stop_signals() if threading.current_thread() is threading.main_thread() else ():
+            if kind.name != "SIGHUP" or signal.getsignal(kind) is not signal.SIG_IGN:  # by nohup
+                stack.callback(signal.signal, kind, signal.signal(kind, interrupt))
 
+        hook = sys.unraisablehook
+        try:
+            yield
+        finally:
+            if sys.unraisablehook is not hook and hasattr(signal, "alarm"):
+                signal.alarm(0)  # `interrupt` has set both
+            sys.unraisablehook = hook
+
+
+def recode(stream: io.TextIOWrapper, encoding: str, errors: str | None) -> None:
+    with contextlib.suppress(OSError):  # once it has been read from, it stays as it is
+        stream.reconfigure(encoding=encoding, errors=errors)
+
+
+def flush_or_drop(stream: IO[str]) -> None:
+    """If the reader is gone or has stalled, Python's own last flush would complain or hang."""
     try:
-        status = run_command(argv)
-    except SystemExit:  # after --help or --version
-        status = 0
-    except KeyboardInterrupt:  # while an error was being reported
-        status = 130
-    with contextlib.suppress(OSError, KeyboardInterrupt):  # the reader may be gone, or stalled
-        sys.stdout.flush()
-    # Leave without the interpreter's clean-up, which aborts if a thread is still inside torch and
-    # complains about a closed pipe. Every file has been closed by now.
-    os._exit(status)
+        stream.flush()
+    except (OSError, KeyboardInterrupt):
+        with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+            real = os.dup(stream.fileno())
+            os.dup2(nowhere.fileno(), stream.fileno())
+            stream.flush()
+            os.dup2(real, stream.fileno())
+            os.close(real)
+
+
+def main() -> None:
+    argv = shell_expanded(sys.argv[1:]) if sys.platform == "win32" else sys.argv[1:]
+    with as_a_command():
+        if HELPER in os.environ and not argv:
+            help_to_train()
+        try:
+            status = run_command(argv)
+        except SystemExit:  # after --help or --version
+            status = 0
+        except KeyboardInterrupt:  # while an error was being reported
+            status = 130
+
+        flush_or_drop(sys.stdout)
+        flush_or_drop(sys.stderr)
+
+    atexit.register(gc.freeze)  # or the exit spends half a second on collecting torch's objects
+    if status:
+        sys.exit(status)
 
 
 if __name__ == "__main__":
