@@ -1722,6 +1722,10 @@ class Learner(ABC):
         logits, values = self.network.predict(positions)
         if not (abs(values).max() < 3 and abs(logits[positions.legal()]).max() < 30):
             return diverged(f"the loss reached {loss:.3g}")
+        if not math.isfinite(loss):
+            return RunError(
+                f"the rule's `losses` gave {loss}, though the network's answers are sane"
+            )
         limit = f"over the limit of {self.LARGEST_LOSS} on a loss"
         return RunError(f"the rule's `losses` gave {loss:.3g}, {limit}; take means, and not sums")
 

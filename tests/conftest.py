@@ -1,8 +1,6 @@
-import contextlib
 import io
 import itertools
 import json
-import os
 import re
 import signal
 import sys
@@ -17,8 +15,6 @@ import tqdm
 from support import TINY, before_calls, is_running, random_game, words
 
 import reversi_rl as rl
-
-HANDLED = "SIGINT", "SIGTERM", "SIGHUP", "SIGALRM"  # by the commands, where the system has them
 
 torch.set_num_threads(1)
 # A background job ignores Ctrl-C, and nohup a hang-up. The processes under test would inherit that.
@@ -48,27 +44,23 @@ class CommandLine:
 
     def main(self, line, status=0):
         """Through `main`, so that signals are handled as in a real process."""
-        with contextlib.ExitStack() as stack:
-            for kind in (kind for kind in signal.Signals if kind.name in HANDLED):
-                stack.callback(signal.signal, kind, signal.getsignal(kind))
-            stack.callback(signal.alarm, 0)
-            leave = stack.enter_context(mock.patch.object(os, "_exit"))
-            system = {"argv": ["rl", *words(line)], "unraisablehook": sys.__unraisablehook__}
-            stack.enter_context(mock.patch.multiple(sys, **system))
+        actual = 0
+        with mock.patch.object(sys, "argv", ["rl", *words(line)]):
             try:
                 rl.main()
+            except SystemExit as leaving:
+                actual = leaving.code
             except KeyboardInterrupt:  # which would end pytest
                 pytest.fail("a traceback for Ctrl-C")
         out, self.err = self._capsys.readouterr()
-        assert leave.call_args.args == (status,), self.err
+        assert actual == status, self.err
         return out
 
     def flags(self, command):
-        """Those that the command's help lists in its usage, without their dashes."""
+        """Those that the command's help lists, without their dashes."""
         with pytest.raises(SystemExit):
             rl.run_command([command, "--help"])
-        usage, _, _ = self._capsys.readouterr().out.partition("\n\n")
-        return re.findall(r"--([a-z-]+)", usage)
+        return re.findall(r"(?m)^  --([a-z-]+)", self._capsys.readouterr().out)
 
     def json(self, line):
         return [json.loads(row) for row in self([*words(line), "--json"]).splitlines()]

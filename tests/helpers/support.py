@@ -206,7 +206,8 @@ def network_with(**settings):
 
 
 def write_games(path, games):
-    path.write_bytes(rl.games_bytes(path, games))
+    records = [game if isinstance(game, rl.Record) else rl.Record.of(game) for game in games]
+    path.write_bytes(rl.games_bytes(path, records))
 
 
 def pairs_of(positions):
