@@ -22,8 +22,12 @@ class Slow(rl.Agent):
 
 
 def window_game(board, human="black", move=None, agent=None, checkpoint=None):
+    """The window as `gui` opens it. With no colour for the human, it asks for one."""
     options = rl.AgentOptions(rl.Networks(checkpoint, asked_size=board.size))
-    return rl.WindowGame(rl.Study(board, move), agent or Slow(), options, human)
+    record = board if isinstance(board, rl.Record) else rl.Record.of(board)
+    agent = agent or Slow()
+    agents = {"white" if human == "black" else "black": agent} if human else {}
+    return rl.WindowGame(rl.Study(record, agents, move), agent, options)
 
 
 def at_rest(game):
