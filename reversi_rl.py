@@ -3923,7 +3923,7 @@ def settings_to_go_on(saved: TrainedNetwork, request: Request) -> Settings:
     old, new = settings_by_name(saved.settings), settings_by_name(settings)
     usual = settings_by_name(fresh_settings({"algo": algo, "network": settings.trunk}))
     is_finished = not saved.training or saved.training["progress"]["finished"]
-    for name in "learning_rate", *settings.options:
+    for name in ("learning_rate", *settings.options):
         has = f"has {flag_name(name)} {old[name]:g}"
         if new[name] != old[name] and is_finished and not request.names_its_file:
             raise ReversiError(
