@@ -1764,8 +1764,8 @@ class LookaheadLearner(Learner):
     """
 
     OPTIONS: ClassVar = {
-        "temperature": Option(0.02, 1e-4, 10, "of the softmax over moves"),
-        "td_lambda": Option(0.6, 0, 1, "how far value targets look down the game"),
+        "temperature": Option(0.02, 1e-4, 10, "the higher, the more often it tries a worse move"),
+        "td_lambda": Option(0.6, 0, 1, "the lambda of TD(lambda); 0 looks one move ahead"),
         "random_moves": Option(0, 0, 250, "games open with up to this many random moves"),
     }
     BATCH_SIZE, LEARNING_RATE, STEPS = 2048, 0.002, 8
@@ -1885,8 +1885,8 @@ class DqnLearner(Learner):
         "epsilon": Option(0.1, 0, 1, "share of random moves"),
         "discount": Option(0.99, 0, 1, "discount for each move"),
         "replay_size": REPLAY_SIZE,
-        "target_every": Option(8, 1, 10**6, "gradient steps between copies of the target"),
-        "target_steps": Option(6, 1, 16, "moves of the game that a target follows"),
+        "target_every": Option(8, 1, 10**6, "steps between updates of the target network"),
+        "target_steps": Option(6, 1, 16, "the n of n-step targets, in moves"),
     }
     REPLAYS = 1
     ADVANTAGE_SCALE = 0.25  # turns a difference of logits into one of Q
@@ -3124,9 +3124,9 @@ SEED = Option(0, 0, 2**32 - 1, "seed of the weights and the games")
 COMMON_OPTIONS = {
     "board_size": BOARD_SIZE,
     "seed": SEED,
-    "shaping": Option(0.0, 0.0, 10, "weight of the dense reward from weighted squares"),
-    "width": Option(64, 8, 256, "units in a hidden layer, or channels"),
-    "depth": Option(2, 1, 16, "hidden layers, or residual blocks"),
+    "shaping": Option(0.0, 0.0, 10, "an extra reward for holding good squares, such as corners"),
+    "width": Option(64, 8, 256, "units in a hidden layer; for conv, channels"),
+    "depth": Option(2, 1, 16, "hidden layers; for conv, residual blocks"),
     "batch_size": Option(DEFAULT_RULE.BATCH_SIZE, 1, 8192, "the most games played side by side"),
     "learning_rate": Option(DEFAULT_RULE.LEARNING_RATE, 1e-7, 1, "peak learning rate"),
 }
@@ -5210,7 +5210,8 @@ class PlayingMcts(Puct):
     move that cannot beat a proven one is searched no more. So a small tree is solved.
     """
 
-    REASON = "it has the best value, less a margin for few visits, or is a proven win"
+    REASON = "it has the best value, less a penalty for few visits, or is a proven win"
+
     C_PUCT = 0.8
     PRIOR_POWER = 0.6  # flattens the policy, which is surer of itself than it should be
     TACTICAL_EMPTIES = 24  # from here on it errs more and more, and is flattened further
@@ -5670,14 +5671,17 @@ LEVEL = Option(None, 1, len(LEVELS), f"an opponent from 1 (easy) to {len(LEVELS)
 AGENT_SEED = SEED._replace(default=None, help="repeats the agent's chance moves")
 AGENT_OPTIONS = {
     "mcts_sims": Option(
-        None, 1, MAX_SIMULATIONS, f"simulations or expansions (default: {DEFAULT_SIMULATIONS})"
+        None,
+        1,
+        MAX_SIMULATIONS,
+        f"simulations for each move; for bestfirst, expansions (default: {DEFAULT_SIMULATIONS})",
     ),
     "move_time": Option(None, 1e-3, 3600, "seconds a move, in place of --mcts-sims"),
     "c_puct": Option(
         None,
         0.0,
         1000,
-        f"how much mcts and puct explore (default: {PlayingMcts.C_PUCT}, {Puct.C_PUCT})",
+        f"how much it explores (default: {PlayingMcts.C_PUCT} for mcts, {Puct.C_PUCT} for puct)",
     ),
     "exact_empties": Option(None, 0, 20, "let the solver play from this many empty squares on"),
     "gtp_timeout": Option(
@@ -5725,12 +5729,14 @@ class AgentKind(NamedTuple):
     description: str
 
 
+A_CLASSIC_SEARCH = "a classic search that looks a fixed number of moves ahead"
 A_SEARCH_TAKES = "mcts_sims", "move_time", "exact_empties"
+
 AGENTS = {
     "random": AgentKind("", ("seed",), "plays by chance"),
     "greedy": AgentKind("", ("seed",), "flips as many discs as it can"),
-    "minimax": AgentKind("[:N]", ("evaluator",), "a classic search, so many moves deep"),
-    "alphabeta": AgentKind("[:N]", ("evaluator",), "a classic search, so many moves deep"),
+    "minimax": AgentKind("[:N]", ("evaluator",), A_CLASSIC_SEARCH),
+    "alphabeta": AgentKind("[:N]", ("evaluator",), A_CLASSIC_SEARCH),
     "policy": AgentKind("", (), "the network alone, with no search"),
     "mcts": AgentKind("[:N]", (*A_SEARCH_TAKES, "c_puct"), "the network with a tree search"),
     "puct": AgentKind("[:N]", (*A_SEARCH_TAKES, "c_puct"), "the network with the textbook search"),
@@ -6697,10 +6703,14 @@ RUN_OPTIONS = {
     ),
     "episodes": Option(None, 1, 10**12, "stop after this many games"),
     "eval_every": Option(None, 1, 10**12, "games between evaluations (default: up to 8 in all)"),
-    "eval_games": Option(None, 0, 100_000, "games in an evaluation, or 0 for none (default: 100)"),
+    "eval_games": Option(
+        None, 0, 100_000, "games in each evaluation; 0 turns them off (default: 100; the last: 400)"
+    ),
     "snapshots": Option(None, 0, 1000, "keep the first network and this many more along the way"),
     "threads": THREADS,
-    "ranks": Option(None, 1, 256, f"processes (default: one a core, up to {MOST_RANKS})"),
+    "ranks": Option(
+        None, 1, 256, f"processes that train together (default: one a core, up to {MOST_RANKS})"
+    ),
 }
 
 
@@ -6825,7 +6835,8 @@ def help_to_train() -> NoReturn:
 
 def require_trainable(module: nn.Module, flags: Mapping[str, Any]) -> None:
     if flags.get("shaping"):
-        raise ReversiError("a module takes no shaping, since alone it would lack the potential")
+        raise ReversiError("a module takes no shaping, which needs a built-in trunk; drop it")
+
     if not any(weights.requires_grad for weights in module.parameters()):
         raise ReversiError("the module needs a parameter that is not frozen")
     if any(weights.is_inference() for weights in module.parameters()):
@@ -8125,7 +8136,7 @@ def level_text(level: float, *interval: float) -> str:
     if min(LEVELS) <= level <= max(LEVELS):
         return f"Plays like level {figure}"
     end = f"below level {min(LEVELS)}" if level < min(LEVELS) else f"above level {max(LEVELS)}"
-    return f"Plays {end}, where the ladder ends: roughly {figure}"
+    return f"Plays {end}, where the levels end: roughly {figure}"
 
 
 def report_ratings(ratings: Sequence[Rating], as_json: bool) -> None:
@@ -10038,7 +10049,11 @@ def run_flags(*names: str) -> Iterator[Flag]:
     word_flag("--algo", f"the learning rule (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
     *run_flags("seed", "learning_rate", "batch_size", "shaping"),
     "the network",
-    word_flag("--network", f"the trunk (default: {DEFAULT_TRUNK})", choices=list(TRUNKS)),
+    word_flag(
+        "--network",
+        f"the trunk, which the actor and the critic share (default: {DEFAULT_TRUNK})",
+        choices=list(TRUNKS),
+    ),
     *run_flags("width", "depth"),
     file_flag("--init-checkpoint", "start from these weights, of any board size, or 'shipped'"),
     "settings of one learning rule",
@@ -10103,7 +10118,7 @@ def warn_about_sample(matches: Sequence[Match], games: int) -> None:
     *MATCH_FLAGS,
     OPPONENTS_NETWORK,
     file_flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts"),
-    file_flag("--positions", "score the agent on an OBF file, with no match"),
+    file_flag("--positions", "play no match, and test it on these solved positions (OBF)"),
     *search_flags(),
 )
 def eval_command(args: Arguments) -> None:
@@ -10351,7 +10366,7 @@ def gui_command(args: Arguments) -> None:
 @command(
     "analyze",
     *INPUT_FLAGS,
-    file_flag("--plot", "draw the game's swing (needs matplotlib)"),
+    file_flag("--plot", "draw Black's lead after each move (needs matplotlib)"),
     "who judges",
     agent_flag("bestfirst"),
     *network_flags("the shipped one, or else yours"),
@@ -10525,7 +10540,7 @@ def serve_command(args: Arguments) -> None:
     *search_flags(),
 )
 def bot_command(args: Arguments) -> None:
-    """Play one colour on a server. The agent is mcts, or with --learn the exploring learner.
+    """Play one colour on a server. With --learn, it explores, and learns from each game.
 
     example: bot --color black --learn
     """
