@@ -7058,9 +7058,11 @@ ANY_SQUARE = re.compile(rf"(?<![a-z]{{2}}){SQUARE}")  # but not the d1 of "round
 COMMENT_LINE = r"[ \t]*(?:%|\#(?!\d))"  # "% note" and "# note", but not the label "#1"
 
 MARK = r"(?:[-.xo*bw][\s/]*+)"  # one cell of a board, and the gap after it
+GAP = r"[-.\s/]{0,600}+"  # empty cells
 HAS_DISCS = rf"""
-    (?= [-.*\s/]{{0,600}}+ [xobw] )                             # unlike a ruled line: ****----
-    (?= {MARK}{{4}} [-.\s/]{{0,600}}+ {MARK}{{5}} )             # inside, unlike: ....... bob
+    (?= [-.*\s/]{{0,600}}+ [xobw]++ (?![a-z]) )                 # unlike a ruled line: **** winners
+    (?= {MARK}{{4}} {GAP} {MARK}{{5}}                           # inside, unlike: ....... bob
+      | {GAP} [xo] {GAP} [xo] )                                 # or at an end: xo------ x
 """
 CELLS = rf"""
     {HAS_DISCS} {MARK}{{{SMALLEST**2 - 1},{LARGEST**2}}}        # -----ox--xo-----
@@ -7158,10 +7160,12 @@ def without_comment(line: str) -> str:
         return ""
     # A lone # starts one, unless it starts a label, as in "Game # 1" or "Table # A:".
     line = re.split(r"(?<=\s)#\s++(?!\d|\w++\s*:)", line, maxsplit=1)[0]
-    if "#" in line and (game := game_in(line)):  # after a game, any # that numbers nothing does
-        mark = re.compile(r"#(?!\d)").search(line, game.end())
-        return line[: mark.start()] if mark and game_in(line[: mark.start()]) else line
-    return line
+    if not (game := ("#" in line or "%" in line) and game_in(line)):
+        return line
+    if game["cells"] and (mark := re.compile(r"[\s;]*+%").match(line, game.start("moves"))):
+        return line[: mark.start()]  # as Edax begins a remark on a position
+    mark = re.compile(r"#(?!\d)").search(line, game.end())  # after a game, if it numbers nothing
+    return line[: mark.start()] if mark and game_in(line[: mark.start()]) else line
 
 
 def uncommented_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
@@ -7266,7 +7270,8 @@ class TypedGames:
 
     def read(self, prefers_lines: bool) -> list[Record]:
         by_line = self._games(A_GAME_A_LINE) or self._games(A_NUMBERED_LIST)
-        joined = None if by_line and prefers_lines else self._games(A_GAME_A_PARAGRAPH)
+        is_settled = by_line and (prefers_lines or all(map(Record.has_ended, by_line.values())))
+        joined = None if is_settled else self._games(A_GAME_A_PARAGRAPH)
         if by_line and joined and len(joined) < len(by_line):
             raise self._doubt(min(by_line.keys() - joined.keys()))
 
@@ -7328,11 +7333,10 @@ def goes_on(game: Board, above: TypedLine, line: TypedLine, layout: Layout) -> b
         return False
 
     number = re.match(r"(\d{1,3})[.):\s]", line.text)  # of the move, or of the pair of moves
-    is_next = bool(number and int(number[1]) in (game.move_number(), (game.move_number() + 1) / 2))
-    is_near = line.gap <= layout.reach
-    if not is_near and not (is_next and layout.by_number):
-        return False
-    return not result_in(above) or (is_near and is_next)  # 0:03 may be a clock's time
+    is_next = bool(number and game.move_number() in (int(number[1]), 2 * int(number[1]) - 1))
+    if line.gap > layout.reach:
+        return is_next and layout.by_number and not result_in(above)
+    return is_next or not (result := result_in(above)) or ":" in result  # 0:03 may be a time
 
 
 def typed_games(text: str, size: int, prefers_lines: bool) -> list[Record]:
@@ -7365,6 +7369,7 @@ START_TAGS = ("fen", "position", "startposition", "initialposition", "start", "s
 GAME_TREE_START = re.compile(r"\(\s*+;\s*+[A-Z][A-Za-z]{0,20}\s*+\[")
 GGF_VALUE, SGF_VALUE = r"\[([^\]]*+)\]", r"\[((?:[^\]\\]|\\[\s\S])*+)\]"  # which has escapes
 SGF_MARK = re.compile(r"[];]\s*+(?:G[a-z]*M|F[a-z]*F)[a-z]*\s*+\[(?:\d+|othello_\w+)\]")
+SGF_ENCODING = rb"[];]\s*+CA\s*+\[([\w.:-]+)\]"  # CA[Shift_JIS]
 Fields: TypeAlias = list[tuple[str, str]]  # each tag with its value
 MOVE_TAGS = {"B": "black", "W": "white"}
 SGF_HEADING, GGF_HEADING = ("PB", "PW", "EV", "DT"), ("PB", "PW", "PC", "DT")
@@ -7409,9 +7414,9 @@ def csv_game(row: list[str], names: list[str], column: int, size: int) -> Record
     start = next((cell for cell in cells if cell != moves and BOARD.fullmatch(cell)), "")
     if not (game := game_in(f"{start} {moves}".strip())):
         require_title(moves, Board(size))
-        advice = f"; the column {quoted(names[column])} holds none, so head theirs 'transcript'"
         if others := [cell for cell in cells if len(first_squares(cell)) > 1]:
-            raise ReversiError(f"{quoted(others[0])} are moves{advice}")
+            problem = f"{quoted(others[0])} is outside the column {quoted(names[column])}"
+            raise ReversiError(f"{problem}; if it is the game, name its column 'transcript'")
         require_title(" ".join(cells))
         return None
     record = typed_game(game, Board(size))
@@ -7451,15 +7456,17 @@ def pgn_game(tags: dict[str, str], moves: list[tuple[int, str]], size: int, numb
 def pgn_outcome(tags: Mapping[str, str], result: str) -> Outcome | None:
     """The termination may name the winner. Else the result does, with Black's score first."""
     ending = plain(tags.get("termination", ""))
-    for color in COLORS:  # as in "Ann won by resignation"
-        if (name := plain(tags.get(color, ""))) and ending.startswith(f"{name} "):
-            ending = color + ending.removeprefix(name)
-    scores = re.search(
-        r"(?<![/⁄])\b(\d{1,3}) ?[-:] ?(\d{1,3})", f"{plain(tags.get('result', ''))} {result}"
-    )
-    lead = int(scores[1]) - int(scores[2]) if scores else 0
-    by_score = Outcome("black" if lead > 0 else "white", reason_in(ending)) if lead else None
-    return outcome_in(ending) or by_score
+    names = {color: plain(tags.get(color, "")) for color in COLORS}
+    named = [color for color, name in names.items() if name and ending.startswith(f"{name} ")]
+    if len(named) == 1:  # as in "Ann won by resignation"
+        ending = named[0] + ending.removeprefix(names[named[0]])
+    if ending.startswith(COLORS) and (outcome := outcome_in(ending)):
+        return outcome
+
+    written = plain(tags.get("result", "")).strip("?-") or result
+    scores = re.match(r"(\d{1,3}) ?[-:] ?(\d{1,3})", written)
+    lead = int(scores[1]) - int(scores[2]) if scores and ending != "unterminated" else 0
+    return Outcome("black" if lead > 0 else "white", reason_in(ending)) if lead else None
 
 
 def pgn_start(tags: Mapping[str, str], size: int) -> Board:
@@ -7522,6 +7529,10 @@ def tree_games(text: str) -> Iterator[Record]:
     """SGF and GGF, which differ in their values and in what the tags mean."""
     require_few_games(re.finditer(r"\bGM\s*\[", text))
     value, game_of = (SGF_VALUE, sgf_game) if SGF_MARK.search(text) else (GGF_VALUE, ggf_game)
+    if value == SGF_VALUE and "\ufffd" in text:  # the second byte of a letter may be a backslash
+        for line, _ in with_lines(re.compile(r"[^\x00-\x7f]\\\]"), text):
+            raise ReversiError(f"line {line}: it is unclear where a name or a comment ends")
+
     end, line_of_end, numbers = 0, 1, itertools.count(1)
     for line, opening in with_lines(GAME_TREE_START, text):
         if opening.start() >= end:  # else it is a variation, or inside a comment
@@ -7537,8 +7548,8 @@ def main_line_fields(text: str, start: int, value: str) -> tuple[Fields, int]:
     """All that comes before the tree's first closing bracket, and where the tree ends."""
     pattern = re.compile(rf"\s*(?:(?P<mark>[();])|(?P<tag>[A-Za-z]\w*)(?P<values>(?:\s*{value})+))")
     fields: Fields = []
-    end, nesting, in_main_line = start, 0, True
-    while nesting or end == start:
+    end, nesting, in_main_line, plies = start, 0, True, 0
+    while (nesting or end == start) and plies <= 4 * LARGEST**2:  # no legal game is that long
         if not (token := pattern.match(text, end)):
             raise ReversiError(f"the game is cut short at {quoted(text[end:])}")
         end = token.end()
@@ -7547,6 +7558,7 @@ def main_line_fields(text: str, start: int, value: str) -> tuple[Fields, int]:
         if token["tag"] and in_main_line:
             tag = re.sub("[a-z]", "", token["tag"]) or token["tag"].upper()  # Black[] is B[]
             fields += [(tag, content) for content in re.findall(value, token["values"])]
+            plies += tag in MOVE_TAGS
     return fields, end
 
 
@@ -7636,10 +7648,13 @@ def wthor_games(data: bytes) -> Iterator[Record]:
     require_few_games(range(games))
 
     names = [f"{'zabcdefghi'[code % 10]}{code // 10}" for code in range(256)]  # 10 * row + column
-    for number, (*_, codes) in enumerate(WTHOR_GAME.iter_unpack(data[WTHOR_HEADER.size :]), 1):
+    entries = WTHOR_GAME.iter_unpack(data[WTHOR_HEADER.size :])
+    for number, (*_, black_score, _, codes) in enumerate(entries, 1):
+        has_winner = black_score != 32 and black_score <= 64
+        outcome = Outcome("black" if black_score > 32 else "white", "") if has_winner else None
         moves = "".join(names[code] for code in codes.partition(b"\0")[0].rstrip(WTHOR_PADDING))
         with errors_at(f"game {number}, "):
-            yield Record.of(Board.from_transcript(moves))
+            yield Record.of(Board.from_transcript(moves), outcome=outcome)
 
 
 def decoded(data: bytes, encoding: str = "") -> str:
@@ -7668,12 +7683,12 @@ def first_pgn_tag(text: str) -> Found | None:
 def text_of_games(data: bytes) -> str:
     """An SGF names its own encoding."""
     text = decoded(data)
-    declared = {name.decode().lower() for name in re.findall(rb"[];]\s*CA\[([\w.:-]+)\]", data)}
+    declared = {name.decode().lower() for name in re.findall(SGF_ENCODING, data)}
     if not declared or not is_game_tree(text):
         return text
-    if len(declared) > 1:
+    if len({re.sub("[-_]", "", name) for name in declared}) > 1:
         raise ReversiError("its games name different encodings in CA; split the file")
-    return decoded(data, *declared)
+    return decoded(data, min(declared))
 
 
 def games_in(text: str, size: int, prefers_lines: bool = False) -> list[Record]:
@@ -7691,21 +7706,25 @@ def games_in(text: str, size: int, prefers_lines: bool = False) -> list[Record]:
     return list(csv_games(text, header, size)) if header else typed_games(text, size, prefers_lines)
 
 
-def size_advice(text: str, error: ReversiError) -> str:
+def size_advice(text: str, given: int, error: ReversiError) -> str:
     """A transcript does not state its size. If its first game fails, name one that fits."""
+    head = text if len(text) < 4000 else text[:4000].rpartition("\n")[0]  # enough to tell
     usual_first = sorted(BOARD_SIZES, key=lambda size: (size % 2, abs(size - BOARD_SIZE.default)))
-    fitting = []
-    for size in usual_first if len(text) < 100_000 and ", game 1, " in str(error) else ():
-        with contextlib.suppress(ReversiError):
-            fitting += games_in(text, size, prefers_lines=True)[:1]
-    size = max(fitting, key=Board.is_over).size if fitting else 0
-    return f"; it is legal on {board_name(size)}, so try --board-size {size}" if size else ""
+    fitting = {}
+    for size in usual_first if ", game 1, " in str(error) else ():
+        with contextlib.suppress(ReversiError, IndexError):
+            fitting[size] = games_in(head, size, prefers_lines=True)[0]
+    if not fitting or given in fitting:
+        return ""
+    size = max(fitting.values(), key=Board.is_over).size
+    return f"; it is legal on {board_name(size)}, so try --board-size {size}"
 
 
 def parse_games(data: bytes, source: str, size: int, prefers_lines: bool = False) -> list[Record]:
     """The games in `data`; errors name `source`. With `prefers_lines`, a line may be a game."""
     size, text = checked_rules(size).size, ""
-    recoding = "save it as UTF-8, since some of its letters are in another encoding"
+    tag = " with CA[UTF-8]" if b"CA[" in data else ""
+    recoding = f"save it as UTF-8{tag}, since some of its letters are in another encoding"
     try:
         text = "" if is_wthor(data) else text_of_games(data)
         games = list(wthor_games(data)) if is_wthor(data) else games_in(text, size, prefers_lines)
@@ -7713,7 +7732,7 @@ def parse_games(data: bytes, source: str, size: int, prefers_lines: bool = False
             raise ReversiError("no game found; give moves, a board, PGN, GGF, SGF, CSV or WTHOR")
     except ReversiError as error:
         is_garbled = "\ufffd" in text and "\0" not in text
-        advice = f"; {recoding}" if is_garbled else size_advice(text, error)
+        advice = f"; {recoding}" if is_garbled else size_advice(text, size, error)
         raise ReversiError(f"{source}: {error}{advice}") from None
     if "\ufffd" in text:
         notice(f"{source}: {recoding}.")
@@ -7738,8 +7757,7 @@ def read_games(path: str | Path, size: int = 8) -> list[Record]:
 def solved_position(parts: Found) -> SolvedPosition:
     """OBF: a board string, then "; G8:+18" for each move, or "; +18" for the position alone."""
     board = Board.from_string(parts["cells"] or parts.string)
-    rest = parts.string[parts.start("moves") :].strip("; \t")
-    if rest and not rest.startswith("%"):  # as Edax begins a remark
+    if rest := parts.string[parts.start("moves") :].strip("; \t"):
         raise ReversiError(f"{quoted(rest)} is not a pair such as G8:+18")
     if not (pairs := re.findall(r";\s*(?:(\w+)\s*:\s*)?([-+]?\d{1,3})", parts["scores"])):
         raise ReversiError("the position has no move:score pairs")
@@ -7839,7 +7857,10 @@ def format_of(path: Path) -> str:
 
 
 def games_bytes(path: Path, games: Iterable[Record]) -> bytes:
-    return "".join(map(WRITERS.get(format_of(path), transcript_text), games)).encode()
+    games, writer = list(games), WRITERS.get(format_of(path))
+    # In plain text, the line after an unfinished game could pass for more of that game.
+    between = "" if writer or all(game.has_ended() for game in games[:-1]) else "\n"
+    return between.join(map(writer or transcript_text, games)).encode()
 
 
 # ==================================================================================================
