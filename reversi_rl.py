@@ -8000,7 +8000,8 @@ class Study:
 
     def play(self, square: int, why: Explanation | None = None) -> str:
         """Play a square or RESIGN, and say so. In an open game, this line becomes the game."""
-        imposed = self.record.imposed if self.place >= self.record.imposed else 0
+        imposed = self.board.imposed if self.place >= self.board.imposed else 0
+
         game = Record.of(self.board, self.players(), date=today(), imposed=imposed)
         if square == RESIGN and not why and self.agent_to_move():  # while the agent thinks
             game.resign(other_color(game.turn))
@@ -9160,17 +9161,20 @@ class WindowGame:
 
     def save(self) -> None:
         """The game and its variations. Each game has one file, which only grows."""
+        self.switches["why"] = False  # which would hide the news
+        games = self.study.records()
+        if not any(game.played() for game in games):
+            self.news = "There is no move to save yet."
+            return
+
         stem = time.strftime("reversi-%Y%m%d-%H%M")
         names = (Path(f"{stem}-{n}.pgn" if n > 1 else f"{stem}.pgn") for n in itertools.count(1))
-        path = (
-            self._file
-            if self._file.name
-            else next(one for one in names if not os.path.lexists(one))
-        )
+        free_names = (name for name in names if not os.path.lexists(name))
+        path = self._file if self._file.name else next(free_names)
         try:
-            self.news, self._file = self.study.save(path, self.study.records()), path
+            self.news, self._file = self.study.save(path, games), path
         except (ReversiError, OSError) as error:
-            self.news = f"{error}. Try again, or press Q to quit without saving."
+            self.news = f"{str(error).partition(';')[0]}."  # without the advice to name another
         self.is_unsaved = not self.study.is_saved(path)
         notice(self.news)
 
@@ -9253,6 +9257,9 @@ class WindowGame:
         passed = self.before.plies[-1:] == [PASS] and self.agents_turn()
         news = self.study.play(square, why)
         self.news = f"You passed. {news}" if passed else news
+        if square == RESIGN:  # the status says it
+            self.news = ""
+
         self._told_of, self._answer = self.study.shown, None
 
 
@@ -9457,7 +9464,7 @@ class Painter:
 
     def _verdict(self, study: Study) -> str:
         if not (move := self._reviewed_move(study)):
-            return "N goes to the worst moves." if study.review and study.shown is study.end else ""
+            return ""
         played = f"{move.color.title()} played {move.move} (framed)"
         if not move.loss:
             return f"{played}, a best move."
@@ -9515,16 +9522,19 @@ class Painter:
             canvas.text("discs", 85, top + 4.6, 1.7, self.FAINT, "center")
 
     def _draw_panel(self, game: WindowGame) -> None:
-        canvas = self.canvas
+        canvas, study = self.canvas, game.study
         headline, _, aside = game.status().removesuffix(")").partition(" (")
-        if game.switches["estimate"] and not aside:
+        if game.is_unsaved:
+            aside = "Not saved. S tries again, and Q quits without saving."
+        elif game.switches["estimate"] and not aside:
             aside = self._estimate(game)
         elif game.switches["scores"] and game.scores() and not aside:
-            aside = "The mover's final lead, in discs. Gold is best, and ~ marks an estimate."
-        canvas.text(headline, 62, 17.6, 3.4, self.TEXT)
-        foot = canvas.text(aside, 62, 20.7, 2, self.FAINT)
-        if not game.choosing_color():
-            canvas.text(game.news or self._verdict(game.study), 62, foot + 0.7, 2.2, self.TEXT)
+            aside = f"{study.board.turn.title()}'s final lead after a move, in discs. Gold is best."
+        canvas.text(headline, 62, 17.8, 3.4, self.TEXT)
+        foot = canvas.text(aside, 62, 20.8, 2, self.TEXT if game.is_unsaved else self.FAINT)
+        foot = canvas.text(game.news or self._verdict(study), 62, foot + 0.7, 2.2, self.TEXT)
+        if study.shown is study.end and game.mistakes() and not game.is_unsaved:
+            canvas.text("N goes to the worst moves.", 62, foot + 0.5, 2.2, self.TEXT)
         if not game.search.done() and not game.agents_turn():
             canvas.text("analysing...", 88, 48.2, 1.9, self.FAINT, "midright")
 
