@@ -9298,12 +9298,20 @@ class Canvas:
 
     def text(self, text: str, x: float, y: float, height: float, color: str, at: str = "") -> float:
         """`at` names the text's point on (x, y); without it, the text wraps. Returns its foot."""
-        wrap = 0 if at else round(24 * self._unit) + 25
+        wrap = 0 if at else max(25, round(26 * self._unit))
+
         image = self._font(round(height * self._unit)).render(text, True, color, None, wrap)
         place = self.screen.blit(image, image.get_rect(**{at or "topleft": self.pixel(x, y)}))
         return self.point(place.bottomleft)[1]
 
+    def shortened(self, text: str, height: float, room: float) -> str:
+        """With dots for what does not fit."""
+        font, text = self._font(round(height * self._unit)), text[:80]
+        tries = [text, *(f"{text[:end]}..." for end in reversed(range(len(text))))]
+        return next((one for one in tries if font.size(one)[0] <= room * self._unit), "")
+
     def _smooth_circle(self, color: str, width: int, height: int) -> Any:
+
         large = self.pygame.Surface((4 * width, 4 * height), self.pygame.SRCALPHA)
         large.fill((*self.pygame.Color(color)[:3], 0))
         self.pygame.draw.ellipse(large, color, large.get_rect())
@@ -9322,15 +9330,18 @@ class Painter:
         "Arrows, Home, End: step      N, P: next, previous mistake      "
         "G: back to the game      R: restart      Esc: quit"
     )
+    LETTERS: ClassVar = {"prior": "P", "visits": "N", "value": "Q"}
     GRAPH = 62, 36.5, 26, 10  # x, y, width and height
 
     def __init__(self, canvas: Canvas, size: int) -> None:
         self.canvas = canvas
         self.size = size
         self._cell = 55 / size
-        self._colors = {color: canvas.box(62, 25 + 9 * i, 26, 8) for i, color in enumerate(COLORS)}
+        self._colors = {one: canvas.box(62, 29 + 6.6 * i, 26, 6) for i, one in enumerate(COLORS)}
+
         self._levels = {level: canvas.box(59.4 + 2.6 * level, 49.5, 2.4, 3) for level in LEVELS}
-        self._button = canvas.box(62, 32.5, 26, 3.4)  # resigns, or leaves a variation
+        self._way_back = canvas.box(62, 32.5, 26, 3.4)
+        self._resign = canvas.box(62, 43, 26, 3.4)  # clear of the colours, for a double click
 
     def centre(self, square: int) -> tuple[float, float]:
         row, col = divmod(square, self.size)
@@ -9352,8 +9363,11 @@ class Painter:
         elif game.choosing_color():
             for color in (one for one, box in self._colors.items() if box.collidepoint(pixel)):
                 game.choose_color(color)
-        elif self._button.collidepoint(pixel):
-            (game.resign if study.fork() is None else study.back)()
+        elif game.can_resign() and self._resign.collidepoint(pixel):
+            game.resign()
+        elif self._way_back.collidepoint(pixel):
+            study.back()
+
         elif study.review and self.canvas.box(*self.GRAPH).collidepoint(pixel):
             left, _, width, _ = self.GRAPH
             study.back()
@@ -9416,27 +9430,35 @@ class Painter:
         meanings = {
             "prior": "how likely the network alone is to play the move",
             "visits": "how often the search tried it",
-            "value": "how good it is, from -1 to +1",
+            "value": f"how good it is for {why.board.turn.title()}, from -1 to +1",
         }
+        has_room = self.size <= 8  # for words. Smaller squares get the textbook's letters
+        labels = {name: name for name in meanings} if has_room else self.LETTERS
+        legend = [
+            f"{name.title()}{'' if has_room else f' ({labels[name]})'}: {meanings[name]}."
+            for name in columns
+        ]
         top = canvas.text(why.title, 62, 4, 2.8, self.TEXT)
-        legend = [f"{name.title()}: {meanings[name]}." for name in columns]
-        for text in filter(
-            None, [why.reason, *legend, "The played move has a frame. Esc returns."]
-        ):
-            top = canvas.text(text, 62, top + 0.5, 2.1, self.FAINT)
-        top = canvas.text("The lines that it expects:", 62, top + 1.2, 2.3, self.TEXT) + 0.6
+        for text in filter(None, [why.reason, *legend, "The played move has a frame."]):
+            top = canvas.text(text, 62, top + 0.7, 2.1, self.FAINT)
+        canvas.text("W, Esc or a click: back to the game", 4, 60.7, 2, self.FAINT, "midleft")
+
+        if lines := [" ".join(row.line[:9]) for row in why.rows if len(row.line) > 1]:
+            top = canvas.text("The lines that it expects:", 62, top + 1.4, 2.3, self.TEXT) + 0.6
+            spacing = min(2.2, (59 - top) / len(lines))
+            for number, line in enumerate(lines):
+                fitting = canvas.shortened(line, spacing, 26)
+                canvas.text(fitting, 62, top + number * spacing, spacing, self.TEXT, "topleft")
 
         self._frame(self.TEXT, why.board.square_of(why.rows[0].move))
-        spacing = min(2.2, (59 - top) / len(why.rows))
+        label_height, height = (0.19 * cell, 0.23 * cell) if has_room else (0.27 * cell,) * 2
+        half = (0.41 if has_room else 0.38) * cell
         for number, row in enumerate(why.rows):
             x, y = self.centre(why.board.square_of(row.move))
             for at, (name, figures) in enumerate(columns.items()):
-                down = 0.26 * cell * (at - (len(columns) - 1) / 2)
-                label = f"{name} {figures[number]}"
-                canvas.text(label, x, y + down, min(0.235 * cell, 2.2), self.TEXT, "center")
-            canvas.text(
-                " ".join(row.line[:9]), 62, top + number * spacing, spacing, self.TEXT, "topleft"
-            )
+                level = y + 0.25 * cell * (at - (len(columns) - 1) / 2)
+                canvas.text(labels[name], x - half, level, label_height, self.TEXT, "midleft")
+                canvas.text(figures[number], x + half, level, height, self.TEXT, "midright")
 
     def _draw_moves(self, game: WindowGame) -> None:
         """A dot or a score on each legal move, and a frame on the line's own next move."""
@@ -9448,10 +9470,9 @@ class Painter:
         for move, score, exact, _ in scores:
             x, y = self.centre(study.board.square_of(move))
             color = self.BEST if score == scores[0].score else self.TEXT
-            self.canvas.text(
-                discs_text(score, exact, "+"), x, y - 0.08 * cell, 0.42 * cell, color, "center"
-            )
-            self.canvas.text("lead", x, y + 0.22 * cell, 0.26 * cell, color, "center")
+            figure, label = f"{score:+}" if score else "0", "lead" if exact else "est. lead"
+            self.canvas.text(figure, x, y - 0.08 * cell, 0.46 * cell, color, "center")
+            self.canvas.text(label, x, y + 0.22 * cell, 0.26 * cell, color, "center")
 
         for following in study.line()[study.place + 1 :][:1]:
             is_mistake = study.fork() is None and study.place in game.mistakes()
@@ -9491,8 +9512,9 @@ class Painter:
             across = min(1, at / max(1, len(review.played)))
             return left + width * across, top + height * (0.5 - 0.32 * lead / reach)
 
-        canvas.text(f"Black leads by {reach}", left + 0.6, top + 0.3, 1.8, self.FAINT)
-        canvas.text(f"White leads by {reach}", left + 0.6, top + height - 1.5, 1.8, self.FAINT)
+        for side, y in ("Black", top + 0.3), ("White", top + height - 1.4):
+            canvas.text(f"{side} ahead (scale: {reach})", left + 0.6, y, 1.7, self.FAINT)
+
         canvas.line(self.BACKGROUND, point(0, 0), point(len(review.played), 0))
         canvas.line(self.FAINT, point(place, reach), point(place, -reach))
         if len(leads) > 1:
@@ -9514,10 +9536,14 @@ class Painter:
             self._disc(color, 65.2, top + 3, 2.1)
 
             player = {HUMAN: "You"}.get(names[index], names[index].strip("?")) or color.title()
-            canvas.text(player[:14], 68.4, top + (2 if losses else 3), 2.5, self.TEXT, "midleft")
+            height = 2.5 if len(player) <= 12 else 2.1
+            player = canvas.shortened(printable(player), height, 14)
+            canvas.text(player, 68.4, top + (2 if losses else 3), height, self.TEXT, "midleft")
             if losses and study.review:
-                total = f"total loss {counted(losses[color], study.review.reviewer.agent.unit())}"
-                canvas.text(total, 68.4, top + 4.3, 2, self.FAINT, "midleft")
+                about = "" if all(move.exact for move in study.review.moves().values()) else "~"
+                total = about + counted(losses[color], study.review.reviewer.agent.unit())
+                canvas.text(f"total loss {total}", 68.4, top + 4.3, 1.9, self.FAINT, "midleft")
+
             canvas.text(str(count), 85, top + 2.4, 3.8, self.TEXT, "center")
             canvas.text("discs", 85, top + 4.6, 1.7, self.FAINT, "center")
 
@@ -9543,18 +9569,18 @@ class Painter:
         for color, box in self._colors.items() if game.choosing_color() else ():
             canvas.card(self.CARD, box)
             _, middle = canvas.point(box.center)
-            self._disc(color, 66, middle, 2.6)
-            label = (
-                f"Play {color.title()}, {'first' if color == game.study.board.turn else 'second'}"
-            )
-            canvas.text(label, 70, middle, 2.6, self.TEXT, "midleft")
+            self._disc(color, 65.2, middle, 2.1)
+            order = "first" if color == game.study.board.turn else "second"
+            canvas.text(f"Play {color.title()}, {order}", 68.4, middle, 2.6, self.TEXT, "midleft")
 
-        if fork is not None or game.can_resign():
-            canvas.card(self.CARD if fork is None else self.VARIATION, self._button)
-            label = (
-                "Resign, and review" if fork is None else f"Variation at move {fork + 1}: go back"
-            )
-            canvas.text(label, *canvas.point(self._button.center), 2.3, self.TEXT, "center")
+        if game.can_resign():
+            self._button("Resign, and review", self.CARD, self._resign)
+        if fork is not None:
+            self._button(f"Variation at move {fork + 1}: go back", self.VARIATION, self._way_back)
+
+    def _button(self, label: str, color: str, box: Any) -> None:
+        self.canvas.card(color, box)
+        self.canvas.text(label, *self.canvas.point(box.center), 2.3, self.TEXT, "center")
 
     def _draw_controls(self, game: WindowGame) -> None:
         canvas = self.canvas
