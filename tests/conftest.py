@@ -1,12 +1,16 @@
+import contextlib
+import ctypes
 import io
 import itertools
 import json
+import os
 import re
 import signal
 import sys
 import tempfile
 import time
 import types
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -21,6 +25,8 @@ torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 if hasattr(signal, "SIGHUP"):
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
+else:  # Windows passes it on by a flag of the process
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
 
 
 @pytest.fixture(autouse=True)
@@ -108,16 +114,32 @@ def tiny(tmp_path_factory):
 
 @pytest.fixture
 def helpers(monkeypatch, tmp_path_factory):
-    """The processes that a run in this one starts. Nothing of them may be left at the end."""
-    started, start, scratch = [], rl.piped_process, tmp_path_factory.mktemp("scratch")
-    monkeypatch.setattr(
-        rl, "piped_process", lambda *args: started.append(start(*args)) or started[-1]
-    )
+    """The processes that a run in this one starts. They must end, and leave no temporary file."""
+    started, start = [], rl.piped_process
+
+    def start_and_note(*args, **options):
+        started.append(start(*args, **options))
+        return started[-1]
+
+    scratch = tmp_path_factory.mktemp("José")  # on Windows, its path holds the user's name
+    for name in "TMPDIR", "TEMP", "TMP":
+        monkeypatch.setenv(name, str(scratch))
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(rl, "piped_process", start_and_note)
     monkeypatch.setattr(rl, "RANK_BYTES", 1)
     yield started
     assert [helper.pid for helper in started if is_running(helper.pid)] == []
-    assert list(scratch.glob("tmp*")) == []
+    assert list(scratch.glob("*")) == []
+
+
+@pytest.fixture
+def stalled_engine():
+    """Ends what is left of fake_engine.py. Wine cannot end a process together with its children."""
+    yield
+    noted = Path("misbehaving")
+    for pid in filter(is_running, noted.read_bytes().split() if noted.exists() else ()):
+        with contextlib.suppress(OSError):  # it has ended meanwhile
+            os.kill(int(pid), signal.SIGTERM)
 
 
 @pytest.fixture

@@ -1,12 +1,9 @@
 """A command that would run out of memory ends with one line."""
 
-import resource
-
 import pytest
-from support import (
-    patched,
-    run,
-)
+from support import patched, run
+
+resource = pytest.importorskip("resource", reason="needs POSIX: resource limits")
 
 
 @pytest.mark.slow
@@ -14,7 +11,7 @@ def test_lack_of_memory_is_one_line_with_the_flags_to_lower():
     cap = 2 * 2**30
     result = run(
         "train --board-size 6 --network conv --width 256 --depth 16 --batch-size 8192 --threads 1 "
-        "--eval-games 1",
+        "--eval-games 1 --episodes 100",
         program=patched("rl.Run.play = lambda *_: rl.torch.ones(2**31)"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)),
     )

@@ -25,7 +25,7 @@ def test_a_cp1252_terminal_and_bytes_that_are_not_text():
     with running("play --agent greedy --human-first", **options) as process:
         result = finish(process, b"\x81\xff\n\xef\xbd\x86\nf5\n")
     assert b"Transcript: f5" in result.stdout
-    Path("game.pgn").write_text('[Black "為則"]\n[Size "4"]\n1. a2 a3')
+    Path("game.pgn").write_text('[Black "為則"]\n[Size "4"]\n1. a2 a3', encoding="utf-8")
     with running("analyze game.pgn", **options) as process:
         assert b"?? (Black)" in finish(process).stdout
 

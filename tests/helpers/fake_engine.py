@@ -12,8 +12,10 @@ import reference
 def misbehave(how):
     if how == "resign":
         return "= resign"
-    child = subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    Path("misbehaving").write_text(f"{os.getpid()} {child.pid}")
+    sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
+    child = subprocess.Popen(sleeper, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    Path("pids").write_text(f"{os.getpid()} {child.pid}", encoding="utf-8")
+    os.replace("pids", "misbehaving")  # so that no test finds it half written
     if how == "crash":
         sys.exit("out of cheese")
     while how in ("flood", "chatter"):

@@ -1,10 +1,13 @@
-"""Starts ranks without torchrun, whose store would open a port to the outside."""
+"""Starts ranks. It does without torchrun, whose store would open a port to the outside."""
 
 import contextlib
+import os
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-from support import patched, running
+from support import has_metrics, is_running, patched, running, wait_until
 
 import reversi_rl as rl
 
@@ -31,16 +34,55 @@ def running_ranks(line, count, statements="pass"):
 
 def on_ranks(count, work):
     """What `work(ranks)` returns on each rank. They are threads, which start at once."""
+    pipes, outgoing = [[] for _ in range(count)], [[] for _ in range(count)]
+    for helper in range(1, count):
+        down, up = os.pipe(), os.pipe()
+        for rank, reading, writing in (0, up[0], down[1]), (helper, down[0], up[1]):
+            outgoing[rank].append(os.fdopen(writing, "wb"))
+            pipes[rank].append(rl.Pipe(os.fdopen(reading, "rb"), outgoing[rank][-1]))
 
     def live(rank):
-        ranks = rl.Ranks()
-        ranks.TALKING = rl.timedelta(minutes=1)  # so that a fault fails, and does not hang
-        ranks.join_here(folder, rank, count)
-        stack.callback(ranks.close)
-        return work(ranks)
+        with contextlib.ExitStack() as stack:
+            for file in outgoing[rank]:  # as when a process ends, so that a fault does not hang
+                stack.enter_context(file)
+            return work(rl.PipeRanks(rank, count, pipes[rank]))
 
-    with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        stack.enter_context(rl.training_conditions())  # puts back what the threads leave set
-        with ThreadPoolExecutor(count) as threads:
-            return list(threads.map(live, range(count)))
+    # `training_conditions` puts back what the threads leave set.
+    with rl.training_conditions(), ThreadPoolExecutor(count) as threads:
+        return list(threads.map(live, range(count)))
+
+
+# The product, which notes its helper's process id, and adds a line to a file for each save.
+NOTING = patched(
+    "rl.RANK_BYTES = 1; rl.SAVE_SECONDS = 1000; "
+    "save, start = rl.RunFiles.save, rl.piped_process; "
+    "rl.RunFiles.save = lambda *args: (print(file=open('saves', 'a')), save(*args)); "
+    "rl.piped_process = lambda *args, **options: "
+    "(helper := start(*args, **options), rl.Path('helper').write_text(str(helper.pid)))[0]"
+)
+
+
+def helper_pid():
+    return int(Path("helper").read_bytes())
+
+
+def saves():
+    return Path("saves").read_bytes().count(b"\n")
+
+
+@contextlib.contextmanager
+def two_ranks(meanwhile=lambda: None, **options):
+    """A real run, once it is under way. The test must end it, and nothing of it may be left."""
+    os.mkdir("scratch")
+    env = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), os.path.abspath("scratch"))
+    with running(f"{TRAIN} --ranks 2 --minutes 10", program=NOTING, env=env, **options) as process:
+        while not has_metrics("run.jsonl"):
+            assert process.poll() is None
+            meanwhile()
+            time.sleep(0.02)
+        assert is_running(helper_pid())
+        yield process
+        assert process.poll() is not None
+    wait_until(lambda: not is_running(helper_pid()), 60)
+    assert sorted(os.listdir()) == ["helper", "run.jsonl", "run.pt", "saves", "scratch"]
+    assert os.listdir("scratch") == []

@@ -11,6 +11,7 @@ import random
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -25,6 +26,7 @@ import reversi_rl as rl
 HELPERS = Path(__file__).resolve().parent
 ROOT = HELPERS.parent.parent
 SCRIPT = [sys.executable, str(ROOT / "reversi_rl.py")]
+ON_WINDOWS = sys.platform == "win32"
 
 BLACK_PASSES = "d3c3b3b2f5a3a1c1"
 WIPE_OUT = "e6f4e3f6g5d6e7f5c5"
@@ -39,6 +41,11 @@ TRAIN = f"train {TINY} --checkpoint run.pt"
 EVAL_6X6 = "eval --board-size 6 --games 6 --agent"
 QUICK_EVAL = "eval --agent alphabeta:1 --opponent alphabeta:2 --board-size 6"
 TRAIN_FEW = "train --board-size 4 --width 8 --batch-size 4 --threads 1 --checkpoint run.pt"
+
+
+def needs_posix(what):
+    """A mark for a test that cannot run on Windows."""
+    return pytest.mark.skipif(ON_WINDOWS, reason=f"needs POSIX: {what}")
 
 
 def missing(what):
@@ -68,7 +75,13 @@ def random_game(size, seed, empties=0):
 
 
 def words(line):
-    return shlex.split(line) if isinstance(line, str) else list(map(str, line))
+    if not isinstance(line, str):
+        return list(map(str, line))
+    splitter = shlex.shlex(line, posix=True)
+    splitter.whitespace_split, splitter.commenters = True, ""
+    if ON_WINDOWS:  # where a backslash is part of a path
+        splitter.escape = ""
+    return list(splitter)
 
 
 def patched(statements):
@@ -81,10 +94,32 @@ def spawn(line, program=SCRIPT, **options):
     """The product as a real process, with buffered output as users have it."""
     environment = {**os.environ, **options.pop("env", {})}
     environment.pop("PYTHONUNBUFFERED", None)
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(
-        [*program, *words(line)], env=environment, **{"text": True, **pipes, **options}
-    )
+    defaults = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    if options.get("text", True):
+        defaults["encoding"] = "utf-8"
+    if ON_WINDOWS:  # a console of its own, so that its Ctrl-C is not ours
+        defaults["creationflags"] = subprocess.CREATE_NO_WINDOW
+    return subprocess.Popen([*program, *words(line)], env=environment, **defaults | options)
+
+
+# On Windows, Ctrl-C goes to all in a console. So a further process joins that console to send it.
+CTRL_C_IN_A_CONSOLE = """
+import ctypes, signal, sys
+kernel = ctypes.windll.kernel32
+kernel.FreeConsole()
+assert kernel.AttachConsole(int(sys.argv[1]))
+kernel.SetConsoleCtrlHandler(None, True)  # it is not meant for this process
+assert kernel.GenerateConsoleCtrlEvent(signal.CTRL_C_EVENT, 0)
+"""
+
+
+def send_ctrl_c(process):
+    if not ON_WINDOWS:
+        process.send_signal(signal.SIGINT)
+        return
+    sender = [sys.executable, "-c", CTRL_C_IN_A_CONSOLE, str(process.pid)]
+    sent = subprocess.run(sender, capture_output=True)
+    assert sent.returncode == 0 or process.poll() is not None, sent.stderr
 
 
 @contextlib.contextmanager
@@ -125,6 +160,13 @@ def wait_until(condition, seconds=120):
 
 def is_running(pid):
     try:
+        if ON_WINDOWS:  # where signal 0 is Ctrl-C
+            import _winapi
+
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, int(pid))
+            state = _winapi.WaitForSingleObject(handle, 0)
+            _winapi.CloseHandle(handle)
+            return state == _winapi.WAIT_TIMEOUT
         os.kill(int(pid), 0)
         return sys.platform != "linux" or ") Z " not in Path(f"/proc/{pid}/stat").read_text()
     except OSError:
@@ -132,7 +174,8 @@ def is_running(pid):
 
 
 def metrics_of(checkpoint):
-    return list(map(json.loads, Path(checkpoint).with_suffix(".jsonl").read_text().splitlines()))
+    lines = Path(checkpoint).with_suffix(".jsonl").read_text(encoding="utf-8").splitlines()
+    return list(map(json.loads, lines))
 
 
 def episodes_of(checkpoint):
@@ -272,12 +315,12 @@ def positions_for(size, count=16):
 
 def has_metrics(name):
     """How many lines it has after the untrained network's."""
-    return Path(name).exists() and max(0, Path(name).read_text().count("\n") - 1)
+    return Path(name).exists() and max(0, Path(name).read_bytes().count(b"\n") - 1)
 
 
 def busy_commands(tiny):
     """Commands that go on printing or waiting, each with its input."""
-    Path("many.txt").write_text("a2a3a4c1\n" * 3000)
+    Path("many.txt").write_text("a2a3a4c1\n" * 3000, encoding="utf-8")
     return {
         f"analyze many.txt --checkpoint {tiny}": "",
         "solve many.txt --board-size 4": "",

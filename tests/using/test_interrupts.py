@@ -17,6 +17,7 @@ from shortcuts import aged, before_turns, shipped_file
 from support import (
     EVAL_6X6,
     HELPERS,
+    ON_WINDOWS,
     QUICK_EVAL,
     TINY,
     TRAIN,
@@ -26,10 +27,12 @@ from support import (
     finish,
     has_metrics,
     metrics_of,
+    needs_posix,
     patched,
     random_game,
     running,
     same_weights,
+    send_ctrl_c,
     served,
     train_until,
     untrained,
@@ -40,6 +43,7 @@ import reversi_rl as rl
 from reversi_rl import Board, load_network, read_games
 
 SOLVE = "solve a2a3a4c1 --board-size 4"
+STALLING = f'gtp:"{sys.executable}" "{HELPERS / "fake_engine.py"}" stall'
 
 
 def sending(kind):
@@ -70,7 +74,7 @@ def test_a_stopped_run_ends_with_the_weights_of_one_never_stopped(cli, monkeypat
     for kind, owner, step, call in (
         (signal.SIGINT, rl.LEARNERS[algo], "pick", 20),
         (signal.SIGTERM, rl.Learner, "descend", 1),
-        (signal.SIGHUP, rl.BatchMinimaxAgent, "consider", 2),
+        (signal.SIGBREAK if ON_WINDOWS else signal.SIGHUP, rl.BatchMinimaxAgent, "consider", 2),
     ):
         with monkeypatch.context() as patch:
             before_calls(patch, owner, step, sending(kind), only=call)
@@ -153,6 +157,7 @@ def prompt_alarms(monkeypatch):
 
 @pytest.mark.usefixtures("prompt_alarms")
 @pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGTERM])
+@needs_posix("SIGALRM")
 def test_a_signal_that_lands_in_a_finaliser_stops_a_waiting_bot(
     cli, monkeypatch, learning_bot, kind
 ):
@@ -167,6 +172,7 @@ def test_a_signal_that_lands_in_a_finaliser_stops_a_waiting_bot(
     assert episodes_of("bot.pt") == 1
 
 
+@needs_posix("SIGALRM")
 def test_the_reminder_of_a_ctrl_c_does_not_cut_off_what_is_being_saved(
     cli, monkeypatch, learning_bot
 ):
@@ -197,6 +203,7 @@ def test_ctrl_c_lets_a_bot_finish_its_update(cli, monkeypatch, learning_bot):
 
 
 @pytest.mark.usefixtures("prompt_alarms")
+@needs_posix("SIGALRM")
 def test_a_reader_that_has_stalled_gets_no_traceback_after_ctrl_c(cli, monkeypatch):
     """As with `| less`: the last flush waits, and the reminder of the Ctrl-C lands there."""
 
@@ -309,6 +316,7 @@ def test_a_closed_pipe_stops_a_run_like_ctrl_c():
 
 
 @pytest.mark.slow
+@needs_posix("SIGSTOP")
 def test_time_asleep_is_not_training_time():
     with running(f"train {TINY} --eval-every 50 --checkpoint run.pt") as process:
         wait_until(lambda: has_metrics("run.jsonl"))
@@ -322,36 +330,41 @@ def test_time_asleep_is_not_training_time():
 
 
 @pytest.mark.slow
+@pytest.mark.windows
 def test_a_second_ctrl_c_ends_a_round_that_takes_for_ever():
     stuck = patched("rl.Run.play = lambda *_: (open('stuck', 'w').close(), rl.time.sleep(999))")
     with running(f"train {TINY} --checkpoint run.pt", program=stuck) as process:
         wait_until(Path("stuck").exists)
-        wait_until(lambda: process.send_signal(signal.SIGINT) or process.poll())
+        wait_until(lambda: send_ctrl_c(process) or process.poll())
         assert finish(process).returncode == 130
     assert episodes_of("run.pt") == 0
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.usefixtures("stalled_engine")
+@pytest.mark.parametrize("kind", ["SIGINT", pytest.param("SIGHUP", marks=needs_posix("SIGHUP"))])
 def test_eval_saves_its_games_although_nobody_is_left_to_read(kind):
-    engine = HELPERS / "fake_engine.py"
     line = ["eval", "--agent", "random", "--board-size", 4, "--games", 6, "--save-games", "so.pgn"]
-    with running([*line, "--opponent", f"gtp:{sys.executable} {engine} stall"]) as process:
+    with running([*line, "--opponent", STALLING]) as process:
         wait_until(Path("misbehaving").exists)
         process.stdout.close()
         process.stderr.close()
-        process.send_signal(kind)
+        if kind == "SIGINT":
+            send_ctrl_c(process)
+        else:
+            process.send_signal(signal.SIGHUP)
         assert process.wait(120) == 130
     assert len(rl.read_games("so.pgn")) == 2
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("stalled_engine")
+@pytest.mark.windows
 def test_ctrl_c_in_eval_reports_the_games_so_far():
-    engine = HELPERS / "fake_engine.py"
     line = ["eval", "--agent", "random", "--board-size", 4, "--games", 6, "--save-games", "so.txt"]
-    with running([*line, "--opponent", f"gtp:{sys.executable} {engine} stall"]) as process:
+    with running([*line, "--opponent", STALLING]) as process:
         wait_until(Path("misbehaving").exists)
-        process.send_signal(signal.SIGINT)
+        send_ctrl_c(process)
         result = finish(process)
     assert result.returncode == 130
     assert "Games        2 " in result.stdout
@@ -365,7 +378,7 @@ def test_ctrl_c_is_quiet(tiny):
             process.stdin.write(typed[:50])
             process.stdin.flush()
             process.stdout.readline()
-            process.send_signal(signal.SIGINT)
+            send_ctrl_c(process)
             process.stdout.read()
             assert process.wait(120) == 130
             assert "rror" not in process.stderr.read()
@@ -379,7 +392,7 @@ def test_ctrl_c_stops_a_server_and_a_waiting_bot():
     ):
         assert "Learning in" in bot.stderr.readline()
         for process in (bot, server):
-            process.send_signal(signal.SIGINT)
+            send_ctrl_c(process)
             assert finish(process).returncode == 130
 
 
@@ -390,7 +403,7 @@ def test_metrics_beyond_the_last_save_are_dropped_and_written_again(cli):
     saved = metrics_of("run.pt")
     train_until(100, rl.RunError, checkpoint="run.pt")
     assert metrics_of("run.pt")[-1]["episodes"] >= 100 > episodes_of("run.pt")
-    with open("run.jsonl", "a") as metrics:
+    with open("run.jsonl", "a", encoding="utf-8") as metrics:
         metrics.write('{"episodes": 1')
 
     cli(f"{TRAIN} --eval-every 1000")

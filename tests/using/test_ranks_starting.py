@@ -1,13 +1,18 @@
 """How ranks start, with a launcher or without one."""
 
 import contextlib
+import errno
+import importlib
 import os
 import re
 import shlex
+import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -22,14 +27,18 @@ from support import (
     metrics_of,
     missing,
     need_program,
+    needs_posix,
     new_run,
+    patched,
     run,
+    running,
     same_weights,
+    wait_until,
 )
 
 import reversi_rl as rl
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc or its gloo")
 
 
 def test_no_rank_begins_before_all_are_ready(monkeypatch):
@@ -39,32 +48,35 @@ def test_no_rank_begins_before_all_are_ready(monkeypatch):
     assert was_early == [False]
 
 
-def addresses_of(pid):
-    """The local address of each TCP and UDP socket that the process holds, as Linux writes it."""
+def sockets_of(pid):
+    """Of any kind. Only Linux lists them."""
     held = set()
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # it was closed meanwhile
             held.add(os.readlink(descriptor))
-    tables = filter(Path.exists, (Path("/proc/net", n) for n in ("tcp", "tcp6", "udp", "udp6")))
-    rows = [line.split() for table in tables for line in table.read_text().splitlines()[1:]]
-    return {row[1].partition(":")[0] for row in rows if f"socket:[{row[9]}]" in held}
+    return {name for name in held if name.startswith("socket:")}
 
 
+@needs_linux
 @pytest.mark.slow
-def test_a_run_goes_on_with_any_number_of_ranks_which_talk_over_loopback(cli, monkeypatch, helpers):
-    addresses = []
+def test_a_run_goes_on_with_any_number_of_ranks_which_need_no_socket_and_no_temporary_file(
+    cli, monkeypatch, helpers
+):
+    sockets = []
 
     def look(*_):
         pids = os.getpid(), *(helper.pid for helper in helpers)
-        addresses.extend(addresses_of(pid) - held_before for pid in pids)
+        sockets.extend(sockets_of(pid) - held_before for pid in pids)
 
     cli(f"{TRAIN} --episodes 100")
-    held_before = addresses_of(os.getpid()) - {"0100007F"}
+    held_before = sockets_of(os.getpid())
+    os.utime(tempfile.gettempdir(), (0, 0))  # a file that comes and goes would change this
     with monkeypatch.context() as patch:
         before_calls(patch, rl.Run, "learn", look, only=2)
         assert "Trained on" in cli(f"{TRAIN} --episodes 200 --ranks 3")
     assert "on 3 ranks" in cli.err
-    assert addresses == [{"0100007F"}] * 3  # 127.0.0.1
+    assert sockets == [set()] * 3
+    assert os.path.getmtime(tempfile.gettempdir()) == 0
 
     cli(f"{TRAIN} --episodes 100")
     marks = [(line["episodes"] // 100, line["ranks"]) for line in metrics_of("run.pt")]
@@ -72,27 +84,161 @@ def test_a_run_goes_on_with_any_number_of_ranks_which_talk_over_loopback(cli, mo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", ["no program", "it ends", "no gloo", "no folder"])
-def test_ranks_that_cannot_start_leave_the_run_to_one_process(
-    cli, monkeypatch, helpers, tiny, fault
-):
-    helper = Path("helper").absolute()
-    if fault != "no program":
-        helper.write_text("#!/bin/sh\n" + "echo; exec cat >&2\n" * (fault == "no gloo"))
-        helper.chmod(0o700)
-    if fault == "no folder":
-        monkeypatch.setattr(tempfile, "tempdir", "missing")
-    monkeypatch.delattr(rl.dist, "ProcessGroupGloo")
-    monkeypatch.setattr(sys, "executable", str(helper))
+@pytest.mark.windows
+@pytest.mark.usefixtures("helpers")
+def test_a_temporary_folder_with_an_accent_that_is_cleaned_away_does_no_harm():
+    counts, folder = [], tempfile.gettempdir()
 
-    cli(f"train {TINY} --episodes 100 --ranks 3 --checkpoint run.pt")
-    assert re.search(r"Cannot start 3 ranks \(.+\); going on with one", cli.err)
+    def clean(line):
+        counts.append(line["ranks"])
+        shutil.rmtree(folder, ignore_errors=True)
+
+    assert not folder.isascii()
+    assert rl.train(**TINY_FLAGS, ranks=2, episodes=100, on_metrics=clean).episodes >= 100
+    assert counts == [2, 2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("no Python", ".+"),
+        ("one helper too many", ".*Too many processes"),
+        pytest.param("the script is gone", "a rank has ended", marks=pytest.mark.windows),
+        ("the script was edited", "the code on disk has changed.*"),
+    ],
+)
+def test_ranks_that_cannot_start_leave_the_run_to_one_process(
+    cli, monkeypatch, helpers, tiny, fault, cause
+):
+    def refuse(*_, **__):
+        raise OSError(errno.EAGAIN, "Too many processes")
+
+    if fault == "no Python":
+        monkeypatch.setattr(sys, "executable", os.path.abspath("missing"))
+    elif fault == "one helper too many":
+        before_calls(monkeypatch, rl, "piped_process", refuse, only=2)
+    else:
+        monkeypatch.setattr(rl, "SCRIPT", Path("reversi_rl.py").absolute())
+    if fault == "the script was edited":
+        source = Path(SCRIPT[1]).read_bytes()
+        rl.SCRIPT.write_bytes(source.replace(b"SAVE_SECONDS = ", b"SAVE_SECONDS = 1"))
+
+    count = 3 if fault == "one helper too many" else 2
+    cli(f"train {TINY} --episodes 100 --ranks {count} --checkpoint run.pt")
+    assert re.search(rf"Cannot start {count} ranks \({cause}\); going on with one", cli.err)
     assert {line["ranks"] for line in metrics_of("run.pt")} == {1}
     assert same_weights("run.pt", tiny)
 
 
+EXPERIMENT = """
+import torch
+
+
+def squashed(values):
+    return values.tanh()
+
+
+class Base(torch.nn.Module):
+    def forward(self, planes):
+        outputs = self.layer(planes.flatten(1))
+        return outputs[:, :16], squashed(outputs[:, 16])
+
+
+class Net(Base):
+    def __init__(self, width=17):
+        super().__init__()
+        self.layer = torch.nn.Linear(48, width)
+"""
+
+TRAINS_ON_IMPORT = """
+import os
+import reversi_rl
+
+os.mkdir(f"imported by {os.getpid()}")
+if len(os.listdir()) < 6:  # so that a fault does not fill the machine with processes
+    trained = reversi_rl.train(board_size=4, network=Net(), episodes=20, eval_games=0, ranks=2)
+"""
+
+
+@pytest.fixture
+def imported(monkeypatch):
+    """Writes the user's file exp.py, and imports it."""
+
+    def write_and_import(source):
+        Path("exp.py").write_text(source, encoding="utf-8")
+        monkeypatch.syspath_prepend(os.getcwd())
+        return importlib.import_module("exp")
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield write_and_import
+    sys.modules.pop("exp", None)
+
+
+def ranks_that_train(module):
+    lines = []
+    rl.train(board_size=4, network=module, episodes=20, ranks=2, on_metrics=lines.append)
+    return lines[-1]["ranks"]
+
+
 @pytest.mark.slow
-def test_the_callers_process_group_is_used_and_left_open_also_after_a_refusal():
+@pytest.mark.usefixtures("helpers")
+def test_a_helper_that_imports_a_call_to_train_starts_no_helper(capsys, imported):
+    assert imported(EXPERIMENT + TRAINS_ON_IMPORT).trained.episodes >= 20
+    assert len(list(Path().glob("imported by *"))) == 2
+    assert re.search(r"Cannot start 2 ranks .*__main__.*going on with one", capsys.readouterr().err)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("helpers")
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("tanh", "sin"), (":16]", "1:]"), ("(48,", "(49,")],
+    ids=["a function", "an inherited method", "its own method"],
+)
+def test_a_module_whose_file_was_edited_trains_on_one_rank(capsys, imported, old, new):
+    module = imported(EXPERIMENT).Net()
+    Path("exp.py").write_text(EXPERIMENT.replace(old, new), encoding="utf-8")
+    assert ranks_that_train(module) == 1
+    assert "the code on disk has changed" in capsys.readouterr().err
+
+
+def test_a_class_in_the_main_script_must_move_to_a_file_of_its_own(capsys, helpers, imported):
+    in_main = type("Mine", (imported(EXPERIMENT).Net,), {"__module__": "__main__"})
+    assert ranks_that_train(in_main()) == 1
+    assert "move it to a file of its own" in capsys.readouterr().err
+    assert helpers == []
+
+
+@needs_posix("Ctrl-Z")
+@pytest.mark.slow
+def test_a_large_and_talkative_module_reaches_its_helper_through_any_number_of_ctrl_zs():
+    """A signal cuts short a write that waits for room in the pipe."""
+    talkative = EXPERIMENT + "print('imported', flush=True)"
+    Path("exp.py").write_text(talkative, encoding="utf-8")
+    script = patched(
+        "import exp; rl.RANK_BYTES = 1; rl.main = lambda: rl.train("
+        "board_size=4, network=exp.Net(10_000), episodes=20, eval_games=0, ranks=2)"
+    )
+
+    def has_ended_between_pauses():
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(0.005)
+        process.send_signal(signal.SIGCONT)
+        return process.poll() is not None
+
+    with running("", program=script) as process:
+        wait_until(has_ended_between_pauses)
+        result = finish(process)
+    assert result.returncode == 0
+    assert "on 2 ranks" in result.stderr
+
+
+@needs_linux
+@pytest.mark.slow
+@pytest.mark.usefixtures("helpers")
+def test_the_callers_process_group_gives_the_same_weights_as_pipes_and_is_left_open():
+    """It is also left open by a call that is refused."""
     script = (
         "rl.dist.init_process_group('gloo'); import pytest; "
         "pytest.raises(rl.ReversiError, rl.train, width=0); "
@@ -108,7 +254,11 @@ def test_the_callers_process_group_is_used_and_left_open_also_after_a_refusal():
     assert same_weights("0", "1")
     assert same_weights("0", "run.pt")
 
+    rl.train(**TINY_FLAGS, episodes=100, checkpoint="piped.pt", ranks=2)
+    assert same_weights("piped.pt", "run.pt")
 
+
+@needs_linux
 @pytest.mark.slow
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_under_torchrun(nodes):

@@ -1,7 +1,6 @@
 """How ranks share out the games and agree on the weights."""
 
 import copy
-import sys
 import threading
 
 import pytest
@@ -16,8 +15,6 @@ from support import (
 
 import reversi_rl as rl
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
-
 
 def train_together(count, budget, **settings):
     """Each rank's run, after one budget of (minutes, games)."""
@@ -28,10 +25,20 @@ def train_together(count, budget, **settings):
         if ranks.rank:
             return rl.follow(ranks, "cpu", rl.BUILT_IN)
         ranks.share(first, "cpu")
-        rl.Trainer(first, ranks, None, rl.Examiner(first, 10**9, 2)).train()
+        rl.Trainer(first, ranks, None, rl.Examiner(first, games=0)).train()
         return rl.network_of(first)
 
     return on_ranks(count, work)
+
+
+@pytest.mark.windows
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64], ids=str)
+@pytest.mark.parametrize("rows", [0, 1, 100_000])  # the last is more than a pipe holds
+def test_every_rank_gets_the_sum(dtype, rows):
+    numbers = (torch.arange(2 * rows) % 7).reshape(rows, 2).to(dtype)
+    for total in on_ranks(3, lambda ranks: ranks.summed(numbers * (1 + ranks.rank))):
+        assert total.dtype == dtype
+        assert torch.equal(total, numbers * 6)
 
 
 def test_dense_weights_step_past_the_weighted_mean_and_a_row_takes_that_of_its_changers():

@@ -1,13 +1,11 @@
 """A run's files: their names, owners and locks, and that nothing they replace is lost."""
 
 import errno
-import fcntl
 import functools
 import json
 import os
 import random
 import re
-import resource
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,6 +13,7 @@ from pathlib import Path
 import pytest
 from shortcuts import shipped_file
 from support import (
+    ON_WINDOWS,
     TINY,
     TINY_FLAGS,
     TRAIN,
@@ -22,6 +21,7 @@ from support import (
     files_here,
     has_metrics,
     metrics_of,
+    needs_posix,
     run,
     running,
     untrained,
@@ -32,6 +32,9 @@ import reversi_rl as rl
 
 NAMES = "run.pt", "run.pt", "run.pt", "run.pt", "run", "run.v2", "run.previous.pt"
 NOTE = b"the user's own file"
+
+needs_symlinks = needs_posix("symbolic links, which Windows allows only with a privilege")
+SYMLINK = pytest.param(os.symlink, marks=needs_symlinks)
 
 
 def train(checkpoint="run.pt", **flags):
@@ -107,9 +110,9 @@ def test_going_back_to_the_previous_network_keeps_the_later_snapshots_and_metric
 
 
 def test_files_with_names_like_our_scratch_files_are_kept(before):
-    Path("run.pt.tmp").write_text("mine")
+    Path("run.pt.tmp").write_text("mine", encoding="utf-8")
     train()
-    assert [path.read_text() for path in Path().glob("*.tmp")] == ["mine"]
+    assert [path.read_text(encoding="utf-8") for path in Path().glob("*.tmp")] == ["mine"]
 
 
 def test_a_first_save_that_fails_leaves_the_run_that_it_was_to_replace(before, monkeypatch):
@@ -123,6 +126,7 @@ def test_a_first_save_that_fails_leaves_the_run_that_it_was_to_replace(before, m
         assert files_here() == before
 
 
+@needs_posix("permission bits")
 def test_permissions_stay_and_pass_to_the_copies(before):
     os.chmod("run.pt", 0o600)
     train(snapshots=1)
@@ -131,6 +135,7 @@ def test_permissions_stay_and_pass_to_the_copies(before):
 
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])
+@needs_posix("a lock on the checkpoint itself")
 def test_a_second_trainer_is_refused_by_any_path(before, link):
     def second_trainer(line):
         link("run.pt", "latest.pt")
@@ -145,6 +150,7 @@ def test_a_second_trainer_is_refused_by_any_path(before, link):
     assert files_here().keys() == before.keys()
 
 
+@needs_symlinks
 def test_a_link_trains_its_target_in_the_targets_files(before):
     os.symlink("run.pt", "latest.pt")
     train("latest.pt")
@@ -156,7 +162,7 @@ def test_a_disk_without_locks_trains_with_one_notice(cli, monkeypatch):
     def no_locks(*_):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr(fcntl, "flock", no_locks)
+    monkeypatch.setattr("msvcrt.locking" if ON_WINDOWS else "fcntl.flock", no_locks)
     cli(f"train {TINY} --episodes 20 --checkpoint run.pt")
     assert cli.err.count("No locks available") == 1
     assert episodes_of("run.pt") >= 20
@@ -189,6 +195,7 @@ def kept_with(suffix, files):
     return {re.sub("(/|$)", rf"{suffix}\1", name, count=1): data for name, data in files.items()}
 
 
+@pytest.mark.windows
 def test_overwrite_sets_all_of_the_earlier_run_aside_together(cli, before):
     cli(f"train {TINY} --episodes 20 --checkpoint run.pt --overwrite")
     new = {name: Path(name).read_bytes() for name in ("run.pt", "run.jsonl")}
@@ -200,13 +207,13 @@ def test_overwrite_sets_all_of_the_earlier_run_aside_together(cli, before):
 @pytest.mark.slow
 @pytest.mark.parametrize("taken", ["run.pt", "run.jsonl", "run.previous.pt", "run.snapshots"])
 def test_the_earlier_runs_files_get_one_suffix_that_is_free_for_all(before, taken):
-    Path(f"{taken}.old").write_text("mine")
+    Path(f"{taken}.old").write_text("mine", encoding="utf-8")
     train(overwrite=True)
     assert files_here().items() > kept_with(".old1", before).items()
-    assert Path(f"{taken}.old").read_text() == "mine"
+    assert Path(f"{taken}.old").read_text(encoding="utf-8") == "mine"
 
 
-@pytest.mark.parametrize("link", [os.symlink, os.link])
+@pytest.mark.parametrize("link", [SYMLINK, os.link])
 def test_the_target_of_a_link_named_like_the_previous_network_stays(before, link):
     """Even if it is the very network that would give way."""
     os.rename("run.previous.pt", "best.pt")
@@ -223,6 +230,7 @@ def test_snapshots_with_no_identity_are_not_those_of_a_run_that_always_had_one(b
     assert max(Path("run.snapshots.old").iterdir()).read_bytes() == foreign
 
 
+@needs_posix("permission bits")
 def test_metrics_that_are_cut_back_keep_their_permissions(before):
     os.chmod("run.jsonl", 0o600)
     shutil.copy("run.previous.pt", "run.pt")
@@ -230,6 +238,7 @@ def test_metrics_that_are_cut_back_keep_their_permissions(before):
     assert [path.stat().st_mode & 0o777 for path in Path().glob("run.jsonl*")] == [0o600] * 2
 
 
+@needs_posix("paths of over 260 characters")
 def test_a_name_near_the_systems_limit_trains():
     assert train("x" * 240 + ".pt").episodes >= 20
 
@@ -246,9 +255,9 @@ def test_a_long_name_trains_on_and_is_overwritten():
 @pytest.mark.slow
 def test_another_file_of_that_name_is_kept(cli):
     cli(f"{TRAIN} --episodes 20")
-    Path("run.previous.pt").write_text("mine")
+    Path("run.previous.pt").write_text("mine", encoding="utf-8")
     cli(f"{TRAIN} --episodes 20")
-    assert Path("run.previous.pt.old").read_text() == "mine"
+    assert Path("run.previous.pt.old").read_text(encoding="utf-8") == "mine"
 
 
 @pytest.mark.slow
@@ -256,7 +265,7 @@ def test_no_run_deletes_anothers_metrics():
     written = []
     for name, episodes in ("run.v1", 20), ("run.v2", 100), ("run.v1", 20):
         rl.train(**TINY_FLAGS, checkpoint=name, episodes=episodes, on_metrics=written.append)
-    kept = "".join(path.read_text() for path in Path().glob("*.jsonl*"))
+    kept = "".join(path.read_text(encoding="utf-8") for path in Path().glob("*.jsonl*"))
     assert all(json.dumps(line) in kept for line in written)
 
 
@@ -264,10 +273,10 @@ def test_no_run_deletes_anothers_metrics():
 def test_going_back_to_an_earlier_copy_keeps_the_later_metrics(cli):
     cli(f"{TRAIN} --episodes 20")
     cli(f"{TRAIN} --episodes 100")
-    later = Path("run.jsonl").read_text()
+    later = Path("run.jsonl").read_text(encoding="utf-8")
     os.replace("run.previous.pt", "run.pt")
     cli(f"{TRAIN} --episodes 20")
-    assert Path("run.jsonl.old").read_text() == later
+    assert Path("run.jsonl.old").read_text(encoding="utf-8") == later
     assert len(metrics_of("run.pt")) == 3
 
 
@@ -279,7 +288,10 @@ def test_a_new_run_sets_old_snapshots_aside(cli):
 
 
 @pytest.mark.slow
+@needs_posix("resource limits")
 def test_a_file_size_limit_keeps_the_previous_checkpoint(tiny):
+    import resource
+
     Path("run.pt").write_bytes(tiny.read_bytes())
     result = run(
         f"train {TINY} --episodes 50 --checkpoint run.pt",
@@ -292,6 +304,7 @@ def test_a_file_size_limit_keeps_the_previous_checkpoint(tiny):
 
 
 @pytest.mark.slow
+@pytest.mark.windows
 def test_a_second_trainer_is_refused(cli):
     with running(f"train {TINY} --eval-every 50 --checkpoint run.pt"):
         wait_until(lambda: has_metrics("run.jsonl"))
@@ -302,23 +315,23 @@ def test_a_second_trainer_is_refused(cli):
 @pytest.mark.slow
 def test_metrics_beyond_a_finished_run_are_set_aside(cli):
     cli(f"{TRAIN} --episodes 20")
-    with open("run.jsonl", "a") as metrics:
+    with open("run.jsonl", "a", encoding="utf-8") as metrics:
         metrics.write('{"episodes": 150, "seconds": 1}\n{"episodes": 1')
-    found = Path("run.jsonl").read_text()
+    found = Path("run.jsonl").read_text(encoding="utf-8")
     cli(f"{TRAIN} --episodes 20")
     assert all("score" in line for line in metrics_of("run.pt"))
-    assert Path("run.jsonl.old").read_text() == found
+    assert Path("run.jsonl.old").read_text(encoding="utf-8") == found
 
 
 @pytest.mark.slow
 def test_the_metrics_of_earlier_runs_are_kept(cli):
-    Path("run.jsonl").write_text("an earlier run\n")
+    Path("run.jsonl").write_text("an earlier run\n", encoding="utf-8")
     cli(f"{TRAIN} --episodes 20")
-    second = Path("run.jsonl").read_text()
+    second = Path("run.jsonl").read_text(encoding="utf-8")
     untrained(Path("run.pt"), board_size=4, width=8)
     cli(f"{TRAIN} --episodes 20")
-    assert Path("run.jsonl.old").read_text() == "an earlier run\n"
-    assert Path("run.jsonl.old1").read_text() == second
+    assert Path("run.jsonl.old").read_text(encoding="utf-8") == "an earlier run\n"
+    assert Path("run.jsonl.old1").read_text(encoding="utf-8") == second
 
 
 def test_digits_after_a_dot_are_no_suffix(cli):
@@ -383,7 +396,7 @@ def meddle(chance):
         source, target = chance.choice(sources), chance.choice(NAMES)
         if os.path.realpath(source) != os.path.realpath(target):
             Path(target).unlink(missing_ok=True)
-            is_link = target == "run.previous.pt" and source not in NAMES
+            is_link = target == "run.previous.pt" and source not in NAMES and not ON_WINDOWS
             (os.symlink if is_link else shutil.copy)(source, target)
 
 
