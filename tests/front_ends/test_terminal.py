@@ -1,7 +1,6 @@
 """Playing and watching games in the terminal."""
 
 import os
-import pty
 import re
 import shlex
 import sys
@@ -9,12 +8,13 @@ from pathlib import Path
 
 import pytest
 from printed_games import games_in
-from support import BLACK_PASSES, DRAW_4X4, WHITE_PASSES_4X4, WIPE_OUT, running
+from support import BLACK_PASSES, DRAW_4X4, WHITE_PASSES_4X4, WIPE_OUT, need_module, running
 
 import reversi_rl as rl
 from reversi_rl import Board
 
 PLAY = "play --agent alphabeta:1 --human-first"
+needs_a_terminal = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pty")
 RESIGNING_ENGINE = """
 while (line := input()) != "quit":
     print("= resign" if line.startswith("genmove") else "=", end="\\n\\n", flush=True)
@@ -47,13 +47,13 @@ def test_a_hint_after_an_undo_is_for_the_board_that_is_shown(cli):
 
 
 def test_undo_help_and_save(cli):
-    Path("taken.txt").write_text("keep")
+    Path("taken.txt").write_text("keep", encoding="utf-8")
     out = cli(PLAY, "f5\nundo\nhelp\nd3\nsave My Game.pgn\nsave taken.txt\n")
     assert "save FILE" in out
     (saved,) = rl.read_games("My Game.pgn")
     assert out.endswith(f"Transcript: {saved.transcript()}\n")
     assert saved.transcript().startswith("d3")
-    assert Path("taken.txt").read_text() == "keep"
+    assert Path("taken.txt").read_text(encoding="utf-8") == "keep"
 
 
 def test_a_pass_is_announced(cli):
@@ -68,14 +68,15 @@ def test_a_draw_names_no_winner(cli):
 
 
 @pytest.mark.slow
+@needs_a_terminal
 @pytest.mark.parametrize(
     ("setting", "coloured"),
     [({}, True), ({"NO_COLOR": "1"}, False), ({"PYTHONIOENCODING": "cp1252"}, True)],
 )
 def test_colour_on_a_terminal(setting, coloured):
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     with running(PLAY, stdout=terminal, env={"TERM": "xterm", "NO_COLOR": "", **setting}) as game:
-        game.communicate("quit\n")
+        game.communicate("f5\nquit\n")
         shown = b""
         while b"Transcript" not in shown:
             shown += os.read(screen, 2**16)
@@ -84,11 +85,92 @@ def test_colour_on_a_terminal(setting, coloured):
     assert b"?" not in shown
 
 
-def test_with_no_flag_the_levels_are_mentioned(cli):
-    assert "against mcts:200" in cli("play --human-first")
-    assert "--level" in cli.err
-    assert "against level:2" in cli("play --human-first --level 2")
-    assert "--level" not in cli.err
+@pytest.mark.slow
+@needs_a_terminal
+def test_the_arrow_keys_edit_and_recall():
+    need_module("readline")
+    left, up = "\x1b[D", "\x1b[A"
+    screen, terminal = os.openpty()
+
+    def shown_up_to(words):
+        shown = b""
+        while words not in shown:
+            shown += os.read(screen, 2**16)
+        return shown.decode()
+
+    with running(PLAY, stdin=terminal, stdout=terminal, env={"TERM": "xterm"}):
+        shown_up_to(b"Your move")
+        for keys, answer in (f"5{left}f", "Black plays f5"), (up, "f5 is taken"):
+            os.write(screen, f"{keys}\n".encode())
+            assert answer in shown_up_to(b"Your move")
+    os.close(screen), os.close(terminal)
+
+
+def test_the_start_says_how_to_get_an_easier_opponent(cli):
+    for flags, name in ("", "mcts:200"), ("--level 2", "level:2"):
+        first, second, *_ = cli(f"play --human-first --board-size 6 {flags}").splitlines()
+        assert f"against {name}." in first
+        assert "easier" in second
+        assert "level N" in second
+
+
+def test_level_changes_the_opponent_for_this_game_and_the_next(cli):
+    out = cli(f"{PLAY} --board-size 6", "level 2\nc2\nwhy\nsave g.pgn\nnew\nc2\nwhy\n")
+    assert "You now play against level:2." in out
+    assert out.count("level:2 played") == 2
+    assert rl.read_games("g.pgn")[0].players == ("Human", "level:2")
+
+
+@pytest.mark.parametrize("level", ["", "0", "11", "-1", "2.5", "easy", "3 4", "9" * 30])
+def test_a_bad_level_gets_one_line_and_the_game_goes_on(cli, level):
+    out = cli(f"{PLAY} --board-size 6", f"level {level}\nc2\nwhy\n")
+    assert re.search(r"Your move.*\n.*1 to 10.*\nYour move", out)
+    assert "alphabeta:1 played" in out
+
+
+def test_where_there_is_no_network_no_level_is_offered_and_asking_ends_nothing(cli):
+    out = cli(f"{PLAY} --board-size 4", "level 2\na2\nwhy\n")
+    assert "level N" not in out
+    assert re.search(r"Your move.*\n.*train.*\nYour move", out)
+    assert "alphabeta:1 played" in out
+
+
+def test_review_prints_what_analyze_prints_and_the_game_goes_on(cli):
+    game = f"{WHITE_PASSES_4X4}d1"
+    out = cli(f"play --agent greedy --board-size 4 --start {game}", "review\n")
+    analyzed = cli(["analyze", *transcripts_in(out)])
+    assert "10. d1 (lost 14, best c1)" in analyzed
+    assert f"{analyzed}Your move" in out
+
+
+def test_the_end_of_a_game_offers_the_review(cli):
+    out = cli(f"{PLAY} --board-size 4", "review\na2\nresign\nreview\n")
+    assert "no move to review" in out
+    assert re.search(r"Game over \(review.*Human \(Black\).*Total loss", out, re.DOTALL)
+
+
+def test_board_draws_the_board_again(cli):
+    first, again = re.findall(r"a  b  c  d\n(?:.*\n){5}", cli(f"{PLAY} --board-size 4", "board\n"))
+    assert first == again
+
+
+def test_help_fits_a_small_terminal_and_names_every_command(cli):
+    out = cli(PLAY, "help\n")
+    assert max(map(len, out.splitlines())) <= 80
+    named = re.findall(r"(?m)^  ([a-z]+)", out)
+    assert {"level", "hint", "why", "review", "board", "save", "new", "quit"} <= set(named)
+
+
+def test_a_new_game_with_no_move_leaves_no_transcript(cli):
+    (only,) = transcripts_in(cli(PLAY, "f5\nnew\nquit\n"))
+    assert re.fullmatch(r"f5\w\d", only)
+
+
+@pytest.mark.parametrize("label", ["", "Transcript:"])
+def test_the_transcript_of_a_small_board_can_be_pasted_after_analyze(cli, label):
+    (printed,) = transcripts_in(cli(f"{PLAY} --board-size 6", "c2\n"))
+    (review,) = cli.json(f"analyze {label} {printed} --agent alphabeta:1 --exact-empties 0")
+    assert (review["transcript"], len(review["moves"])) == (printed.split()[-1], 2)
 
 
 def test_a_hint_comes_from_a_strong_search_whoever_the_opponent_is(cli):
@@ -107,8 +189,9 @@ def test_a_saved_game_resumes(cli):
 
 
 def test_one_game_of_an_archive_is_picked_by_its_number(cli):
-    Path("games.txt").write_text("f5d6\nc4c3\n")
-    assert "--game" in cli.error("play --agent random --start games.txt")
+    Path("games.txt").write_text("f5d6\nc4c3\n", encoding="utf-8")
+    assert cli("play --agent random --start games.txt").endswith("Transcript: f5d6\n")
+    assert "--game" in cli.err
     assert "has 2 games" in cli.error("play --agent random --start games.txt --game 3")
     assert cli("play --agent random --start games.txt --game 2").endswith("c4c3\n")
     assert len(cli.json("solve games.txt --game 1 --depth 1")) == 1
@@ -166,7 +249,7 @@ def test_a_level_keeps_its_estimate_to_itself(cli):
 def test_a_save_that_fails_gets_one_line_and_the_game_goes_on(cli):
     Path("file").touch()
     out = cli(PLAY, "f5\nsave file/game.pgn\nsave game.txt\n")
-    assert "cannot write file/game.pgn" in out
+    assert f"cannot write {Path('file/game.pgn')}" in out
     assert "Saved game.txt as plain text." in out
 
 
@@ -198,7 +281,7 @@ def test_stepping_through_a_game_meets_no_dead_end(cli, typed, moves):
 
 @pytest.mark.slow
 def test_an_engine_that_resigns_ends_the_game(cli):
-    Path("engine.py").write_text(RESIGNING_ENGINE)
+    Path("engine.py").write_text(RESIGNING_ENGINE, encoding="utf-8")
     engine = shlex.join([sys.executable, "engine.py"])
     out = cli(["play", "--agent", f"gtp:{engine}", "--human-first"], "f5\nc4\n")
     assert "White resigns. Black wins.\n" in out
@@ -207,13 +290,11 @@ def test_an_engine_that_resigns_ends_the_game(cli):
 
 def tables_in(out):
     """For each `why`: its title, its rows as words, and the reason below them."""
-    found = re.findall(
-        r"(.*):\n  Move  Prior  Visits  Value  Line\n((?:  .*\n)+)(.*visited.*)?", out
-    )
+    found = re.findall(r"(.*):\n  Move +Prior .*Line\n((?:  .*\n)+)(.*visited.*)?", out)
     return [(title, list(map(str.split, rows.splitlines())), why) for title, rows, why in found]
 
 
-@pytest.mark.parametrize("spec", ["policy", "mcts:30", "bestfirst:30", "level:6"])
+@pytest.mark.parametrize("spec", ["mcts:30", "bestfirst:30", "level:6"])
 def test_why_prints_the_rows_of_search(cli, spec):
     rows = rl.load_agent(spec, board_size=6, seed=3).search(Board(6).after("c2"))
     out = cli(f"play --agent {spec} --board-size 6 --seed 3 --human-first", "c2\nwhy\n")
@@ -225,6 +306,20 @@ def test_why_prints_the_rows_of_search(cli, spec):
     ]
 
 
+@pytest.mark.parametrize(
+    ("spec", "columns"), [("level:3", ["Prior", "Value"]), ("policy", ["Prior"])]
+)
+def test_why_has_only_the_columns_that_mean_something(cli, spec, columns):
+    rows = rl.load_agent(spec, board_size=6, seed=3).search(Board(6).after("c2"))
+    out = cli(f"play --agent {spec} --board-size 6 --seed 3 --human-first", "c2\nwhy\n")
+    assert re.search(r"  Move(.*)Line", out)[1].split() == columns
+    ((title, printed, _),) = tables_in(out)
+    assert title == f"{spec} played {rows[0].move} as White"
+    for row, words in zip(rows, printed, strict=True):
+        value = [f"{row.value:+.2f}"] if "Value" in columns else []
+        assert words == [row.move, f"{row.prior:.1%}", *value, *row.line]
+
+
 def test_why_is_the_search_that_chose_the_move_and_explains_a_less_visited_one(cli):
     line = "play --agent level:6 --opponent level:1 --board-size 6 --seed 0"
     out = cli(line, "\nwhy\n" * 12)
@@ -232,6 +327,8 @@ def test_why_is_the_search_that_chose_the_move_and_explains_a_less_visited_one(c
     tables = tables_in(out)
     assert [rows[0][0] for _, rows, _ in tables] == re.findall(r"(?:Black|White) plays (\w\d)", out)
     for _, rows, reason in tables:
+        if not rows[0][2].isdigit():  # level 1 makes no visits
+            continue
         chosen, *others = (int(row[2]) for row in rows)
         if others and chosen != max(others):
             assert ("by chance" in reason) == (chosen < max(others))
@@ -259,7 +356,8 @@ def test_two_agents_are_watched_a_move_at_a_time_to_the_end(cli):
 
     line = "play --agent alphabeta:1 --opponent alphabeta:2 --board-size 4"
     presses = len(game.turns())
-    for count in 0, 1, 2, presses, presses + 5:
+    assert transcripts_in(cli(line)) == []
+    for count in 1, 2, presses, presses + 5:
         out = cli(line, "\n" * count)
         (watched,) = games_in(*transcripts_in(out))
         assert watched.transcript() == game.transcript()[: 2 * count]

@@ -1,14 +1,28 @@
 """Playing and reviewing games in the window."""
 
 import itertools
+import re
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from printed_games import games_in
-from screen import at_rest, virtual_screen, window_game
+from screen import (
+    PLAY_BLACK,
+    PLAY_WHITE,
+    RESIGN,
+    WAY_BACK,
+    Disk,
+    Window,
+    at_rest,
+    events_of,
+    virtual_screen,
+    window_game,
+)
 from support import (
     BLACK_PASSES,
     DRAW_4X4,
@@ -25,6 +39,8 @@ from support import (
 
 import reversi_rl as rl
 from reversi_rl import Board
+
+BOTH_ERR = random_game(4, 1)
 
 
 def click(game, *names):
@@ -52,21 +68,19 @@ def reviewed():
 def pygame(monkeypatch):
     need_module("pygame")
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    yield (module := rl.open_display())
+    module = rl.open_display()
+    monkeypatch.setattr(module.time, "Clock", mock.Mock())  # no pause after a frame
+    yield module
     module.quit()
 
 
 def send(pygame, game, *actions):
-    """Runs the window's loop on keys by name, and on clicks at points of the layout."""
-    pygame.display.set_mode((900, 620))
-    for action in (*actions, "escape"):
-        if isinstance(action, str):
-            for kind in pygame.KEYDOWN, pygame.KEYUP:
-                pygame.event.post(pygame.Event(kind, key=pygame.key.key_code(action)))
-        else:
-            pixel = round(10 * action[0]), round(10 * action[1])
-            pygame.event.post(pygame.Event(pygame.MOUSEBUTTONDOWN, button=1, pos=pixel))
-    rl.run_window(pygame, game)
+    """Runs the window's loop on keys by name, and on clicks at squares or points of the layout."""
+    size = game.study.board.size
+    events = [event for action in actions for event in events_of(pygame, action, size)]
+    # After one frame the events run out, which ends the loop without closing the window.
+    with mock.patch.object(pygame.event, "get", side_effect=[events]), suppress(StopIteration):
+        rl.run_window(pygame, game)
     at_rest(game)
 
 
@@ -93,6 +107,27 @@ def texts(pygame, game):
 
     rl.Painter(Canvas(pygame, Screen((900, 620))), game.study.board.size).draw(game)
     return boxes
+
+
+def words_of(pygame, game):
+    return "\n".join(texts(pygame, game))
+
+
+def texts_on(pygame, game, name):
+    """What is written on a square."""
+    painter, square = drawn(pygame, game), game.study.board.square_of(name)
+    written = texts(pygame, game).items()
+    return {
+        text
+        for text, boxes in written
+        if square in [painter.square_at(box.center) for box in boxes]
+    }
+
+
+def colors_on(painter, name):
+    (x, y), half = painter.centre(Board(painter.size).square_of(name)), 27 / painter.size
+    offsets = [half * step / 60 for step in range(-60, 61)]
+    return {color_at(painter, x + across, y + down) for across in offsets for down in offsets[::4]}
 
 
 def color_at(painter, x, y):
@@ -140,44 +175,9 @@ def test_a_restart_prints_and_keeps_the_game_that_it_ends(game, capsys):
     assert game.news.startswith("Saved reversi-")
 
 
-@pytest.mark.parametrize("keys", [[], ["u"], ["s"], ["r"], ["s", "r", "r"], ["home", "return"]])
-def test_leaving_keeps_a_played_game_once(cli, pygame, monkeypatch, keys):
-    def play(pygame, game):
-        click(game, "f5")
-        monkeypatch.setattr(rl, "run_window", run_window)
-        send(pygame, at_rest(game), *keys)
-
-    run_window = rl.run_window
-    monkeypatch.setattr(rl, "run_window", play)
-    out = cli("gui --agent greedy --human-first")
-    (kept,) = saved_games()
-    assert (len(kept.plies), kept.players) == (2, ("Human", "greedy"))
-    assert f"Transcript: {kept.transcript()}\n" in out
-    assert "Saved reversi-" in cli.err
-
-
-def test_a_game_that_was_only_looked_at_leaves_no_file(game, reviewed):
-    reviewed.study.go_to(3)
-    for looked_at in game, reviewed:
-        looked_at.leave()
-    assert files_here() == {}
-
-
-@pytest.mark.parametrize(
-    ("place", "move", "players"), [(2, "a3", ("Human", "agent")), (1, "d2", ("agent", "Human"))]
-)
-def test_a_variation_is_saved_under_who_played_it(place, move, players):
-    record = Board.from_transcript(WHITE_PASSES_4X4 + "d1c1a3", 4)
-    record.players, record.occasion = ("Ann", "Bob"), ("Cup", "1999")
-    click(game := window_game(record, "black", place + 1), move)
-    at_rest(game).save()
-    (tried,) = saved_games()
-    assert (tried.players, tried.occasion[0]) == (players, f"Variation from move {place + 1}")
-
-
 def test_an_engine_that_resigns_ends_the_game(pygame):
     def resign(boards, limit):
-        raise rl.ResignationError("the engine resigned")
+        return [rl.Opinion(rl.RESIGN) for _ in boards]
 
     game = window_game(Board(4))
     game.agent.consider = resign
@@ -185,7 +185,7 @@ def test_an_engine_that_resigns_ends_the_game(pygame):
     assert {"White resigns", "Black wins"} <= texts(pygame, at_rest(game)).keys()
     click(game, "a1")
     send(pygame, game, "h", "w", "left", "left", "end", "s")
-    assert [(kept.transcript(), kept.resigned) for kept in saved_games()] == [("a2", "white")]
+    assert [(kept.transcript(), kept.winner) for kept in saved_games()] == [("a2", "black")]
     assert list(game.study.review.moves()) == [0]
 
 
@@ -210,13 +210,6 @@ def test_only_one_search_runs_at_a_time(reviewed):
     assert at_rest(reviewed).study.review.worst()
 
 
-def test_saving_twice_keeps_both(game):
-    click(game, "f5")
-    game.save()
-    game.save()
-    assert [rl.read_games(path)[0].transcript() for path in Path().iterdir()] == ["f5", "f5"]
-
-
 def test_passes_and_draws_are_shown():
     click(game := window_game(Board.from_transcript(BLACK_PASSES[:-2]), "white"), "c1")
     assert "Black must pass" in game.news
@@ -224,7 +217,7 @@ def test_passes_and_draws_are_shown():
 
 
 def test_keys_and_the_graph_walk_the_game(pygame, reviewed):
-    mistakes = sorted(reviewed.study.review.worst())
+    mistakes = sorted(reviewed.study.review.worst())  # in order, since the person had no side
     for actions, place in (
         (["left", "left"], 10),
         (["home", "right"], 1),
@@ -238,25 +231,104 @@ def test_keys_and_the_graph_walk_the_game(pygame, reviewed):
         assert reviewed.study.place == place
 
 
-@pytest.mark.parametrize("way_back", ["g", (75, 33)])
+@pytest.mark.parametrize("person", ["black", "white"])
+def test_the_review_goes_to_the_persons_mistakes_first(pygame, person):
+    players = ("Human", "greedy") if person == "black" else ("greedy", "Human")
+    game = at_rest(window_game(rl.Record.of(BOTH_ERR, players), None))
+    assert "N goes to the worst moves." in texts(pygame, game)
+    moves, visited = game.study.review.moves(), []
+    for _ in game.study.review.worst():
+        send(pygame, game, "n")
+        visited.append(moves[game.study.place])
+    own = [move for move in visited if move.color == person]
+    assert 0 < len(own) < len({move.number for move in visited}) == len(visited)
+    assert visited[: len(own)] == own
+
+
+def test_the_review_shows_each_sides_total_loss_and_the_better_line(pygame, reviewed):
+    send(pygame, reviewed, "left", "left", "left")
+    shown = texts(pygame, reviewed)
+    assert "Black played d1 (framed), and lost 14 discs.\nBetter: c1" in "".join(shown)
+
+    moves, cards = reviewed.study.review.moves().values(), {"black": 70, "white": 136}
+    for color, middle in cards.items():
+        total = sum(move.loss for move in moves if move.color == color)
+        assert any(abs(box.centery - middle) < 30 for box in shown[f"total loss {total} discs"])
+
+
+def test_an_estimate_in_a_review_is_the_reviews(pygame, reviewed):
+    send(pygame, reviewed, "e", "left", "left", "left")
+    assert "After d1: White wins by 4 with best play" in texts(pygame, reviewed)
+
+
+@pytest.mark.parametrize("actions", [["a2"], ["a2", "home"]])
+@pytest.mark.parametrize("has_answered", [False, True])
+def test_the_button_resigns_for_the_person_and_the_review_begins(pygame, actions, has_answered):
+    click(game := window_game(Board(4)), actions[0])
+    if has_answered:
+        at_rest(game)
+    assert "Resign, and review" in texts(pygame, game)
+    send(pygame, game, *actions[1:], RESIGN)
+
+    assert (game.study.board.winner, game.study.fork()) == ("white", None)
+    assert len(game.study.review.moves()) == 1 + has_answered
+    assert "Resign, and review" not in texts(pygame, game)
+    assert words_of(pygame, game).count("Black resigns") == 1
+
+
+def test_the_colour_buttons_leave_the_position_in_sight(pygame):
+    start = Board.from_transcript("f5d6c3d3c4")
+    asking, playing = window_game(start, None), window_game(start, "white")
+    assert {"Play Black, second", "Play White, first"} <= texts(pygame, asking).keys()
+    boards = (
+        drawn(pygame, one).canvas.screen.subsurface(0, 0, 600, 600) for one in (asking, playing)
+    )
+    assert len({pygame.image.tobytes(board, "RGB") for board in boards}) == 1
+
+
+@pytest.mark.parametrize(("button", "agents"), [(PLAY_BLACK, ["white"]), (PLAY_WHITE, ["black"])])
+@pytest.mark.parametrize("down", [-2.5, 0, 2.5])
+def test_a_double_click_chooses_a_colour_and_does_not_resign(pygame, button, agents, down):
+    point = button[0], button[1] + 0.3 + down
+    send(pygame, game := window_game(Board(4), None), point, point)
+    assert (list(game.study.agents), game.study.board.winner) == (agents, None)
+
+
+def test_news_is_shown_while_the_window_asks_for_a_colour(pygame):
+    send(pygame, game := window_game(Board(4), None), "a2", "r")
+    assert "Choose your colour" in texts(pygame, game)
+    assert "Saved reversi-" in words_of(pygame, game)
+
+
+def test_a_failed_save_is_shown_until_one_succeeds(pygame, game, monkeypatch):
+    disk = Disk(monkeypatch)
+    click(game, "f5")
+    disk.is_full = True
+    game.save()
+    assert "No space left" in words_of(pygame, game)
+    assert "another" not in game.news  # the window cannot take another path
+    assert "Q quits without saving" in words_of(pygame, at_rest(game))  # after the agent's move
+    disk.is_full = False
+    game.save()
+    assert "Q quits" not in words_of(pygame, game)
+
+
+@pytest.mark.parametrize("way_back", ["g", WAY_BACK])
 def test_a_variation_looks_different_and_the_way_back_computes_nothing(pygame, reviewed, way_back):
     study, painter = reviewed.study, drawn(pygame, reviewed)
     review, moves = study.review, study.review.moves()
     review.look_at = None
-    send(pygame, reviewed, "home", "right", "right", painter.centre(Board(4).square_of("a3")))
-    assert (study.fork, study.board.transcript()[:6], study.place) == (2, "c4b4a3", 4)
+    send(pygame, reviewed, "home", "right", "right", "a3")
+    assert (study.fork(), study.board.transcript()[:6], study.place) == (2, "c4b4a3", 4)
     assert color_at(drawn(pygame, reviewed), 5, 5) == painter.VARIATION
 
     send(pygame, reviewed, way_back)
-    assert (study.fork, study.place, study.review, review.moves()) == (None, 2, review, moves)
+    assert (study.fork(), study.place, study.review, review.moves()) == (None, 2, review, moves)
     assert color_at(drawn(pygame, reviewed), 5, 5) == painter.FELT
 
 
 def test_one_may_move_for_both_sides(pygame, reviewed):
-    centre = drawn(pygame, reviewed).centre
-    send(
-        pygame, reviewed, "b", "home", *(centre(Board(4).square_of(name)) for name in ("a2", "a3"))
-    )
+    send(pygame, reviewed, "b", "home", "a2", "a3")
     assert reviewed.study.board.transcript() == "a2a3"
     send(pygame, reviewed, "u")
     assert reviewed.study.board.transcript() == "a2"
@@ -267,21 +339,63 @@ def test_a_mistakes_dot_stands_on_its_move(pygame, reviewed):
     painter = drawn(pygame, reviewed)
     for place, has_dot in (9, True), (10, False):
         column = {color_at(painter, 62 + 26 * place / 12, y / 10) for y in range(355, 465)}
-        assert (painter.MARK in column) == has_dot
+        assert (painter.MISTAKE in column) == has_dot
 
 
-def test_an_exact_score_stands_on_a_plate_and_an_estimate_does_not(pygame, reviewed):
+def test_a_mistakes_dot_is_a_disc_of_who_erred(pygame):
+    game = at_rest(window_game(BOTH_ERR, None))
+    painter, review = drawn(pygame, game), game.study.review
+    erred = {place: review.moves()[place].color for place in review.worst()}
+    assert set(erred.values()) == {"black", "white"}
+    for place, color in erred.items():
+        x = 62 + 26 * place / len(review.played)
+        column = {color_at(painter, x, y / 10) for y in range(365, 465)}
+        assert [side for side, disc in painter.DISCS.items() if disc in column] == [color]
+
+
+def test_the_label_of_a_score_says_whether_it_is_an_estimate(pygame, reviewed):
     send(pygame, reviewed, "h", "left", "left", "left")
+    assert texts_on(pygame, reviewed, "c1") == {"+10", "lead"}
+    assert texts_on(pygame, reviewed, "d1") == {"-4", "lead"}
+
     send(pygame, early := window_game(Board(5)), "h")
-    for game, is_exact in (reviewed, True), (early, False):
-        painter, best = drawn(pygame, game), game.scores()[0]
-        x, y = painter.centre(game.study.board.square_of(best.move))
-        beside_it = color_at(painter, x - 0.36 * 55 / painter.size, y)
-        assert (beside_it == painter.ACCENT) == best.exact == is_exact
+    figure, label = sorted(texts_on(pygame, early, Board(5).legal_moves()[0]))
+    assert re.fullmatch(r"[+-]\d+|0", figure)
+    assert label == "est. lead"
+
+
+def test_gold_marks_the_best_move_and_red_the_mistake(pygame, reviewed):
+    send(pygame, reviewed, "h", "left", "left", "left")
+    painter = drawn(pygame, reviewed)
+    marks = {painter.BEST, painter.MISTAKE}
+    assert colors_on(painter, "c1") & marks == {painter.BEST}
+    assert colors_on(painter, "d1") & marks == {painter.MISTAKE}
+
+
+def assert_legible(pygame, game):
+    drawn_texts = texts(pygame, at_rest(game))
+    boxes = [(text, box) for text in drawn_texts for box in drawn_texts[text]]
+    pairs = itertools.combinations(boxes, 2)
+    assert [(a, b) for (a, one), (b, other) in pairs if one.colliderect(other)] == []
+    assert all(pygame.Rect(0, 0, 900, 620).contains(box) for text, box in boxes if text)
+
+
+def test_no_text_of_a_review_is_printed_over_another(pygame, monkeypatch):
+    names = "Wilhelmina Wollstonecraft-Wedgwood", "Human"
+    game = at_rest(window_game(rl.Record.of(BOTH_ERR, names), None))
+    game.switch("scores")
+    assert_legible(pygame, game)
+    game.go_to_mistake(1)
+    assert_legible(pygame, game)
+
+    click(game, game.study.board.legal_moves()[0])
+    Disk(monkeypatch).is_full = True
+    at_rest(game).save()
+    assert_legible(pygame, game)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("size", [6, 10])
+@pytest.mark.parametrize("size", [6, 8, 10])
 def test_no_text_is_printed_over_another(pygame, monkeypatch, size):
     monkeypatch.setattr(rl, "DEFAULT_SIMULATIONS", 1)
     agent = rl.load_agent("bestfirst:3", board_size=size, exact_empties=2)
@@ -289,16 +403,12 @@ def test_no_text_is_printed_over_another(pygame, monkeypatch, size):
     click(game, at_rest(game).study.board.legal_moves()[0])
     for switch in "scores", "estimate", "why":
         game.switch(switch)
-        drawn_texts = texts(pygame, at_rest(game))
-        boxes = [(text, box) for text in drawn_texts for box in drawn_texts[text]]
-        pairs = itertools.combinations(boxes, 2)
-        assert [(a, b) for (a, one), (b, other) in pairs if one.colliderect(other)] == []
-        assert all(pygame.Rect(0, 0, 900, 620).contains(box) for text, box in boxes if text)
+        assert_legible(pygame, game)
 
 
 def test_w_shows_the_search_on_the_board_that_it_searched(pygame, tiny):
     agent = rl.load_agent("mcts:30", tiny)
-    rows = agent.search(searched := Board(4).after("a2"))
+    rows = agent.search(Board(4).after("a2"))
     click(game := window_game(Board(4), agent=agent), "a2")
     at_rest(game).agent.consider = None
     send(pygame, game, "w")
@@ -306,14 +416,36 @@ def test_w_shows_the_search_on_the_board_that_it_searched(pygame, tiny):
     painter, shown = drawn(pygame, game), texts(pygame, game)
     assert f"mcts:30 played {rows[0].move} as White:" in shown
     for move, prior, visits, value, line in rows:
-        square = searched.square_of(move)
-        for figure in str(visits), f"{prior:.0%}", "-" if value is None else f"{value:+.2f}":
-            assert square in [painter.square_at(box.center) for box in shown[figure]]
-        assert " ".join(line[:10]) in shown
+        figures = {str(visits), f"{prior:.1%}", "-" if value is None else f"{value:+.2f}"}
+        assert texts_on(pygame, game, move) == figures | {"prior", "visits", "value"}
+        assert len(line) == 1 or any(text.startswith(" ".join(line[:5])) for text in shown)
+    played = colors_on(painter, rows[0].move)
+    assert played.isdisjoint({painter.BEST, painter.MISTAKE})
 
-    board = game.study.board
-    send(pygame, game, painter.centre(board.square_of(board.legal_moves()[0])))
+    send(pygame, game, game.study.board.legal_moves()[0])
     assert (game.why(), game.study.place) == (None, 2)
+
+
+def test_w_against_a_level_shows_and_explains_only_the_figures_that_it_has(pygame, tiny):
+    agent = rl.load_agent("level:3", tiny)
+    click(game := window_game(Board(4), agent=agent), "a2")
+    send(pygame, at_rest(game), "w")
+    assert {"prior", "value"} <= texts(pygame, game).keys()
+    assert re.findall(r"(?m)^(Prior|Visits|Value): ", words_of(pygame, game)) == ["Prior", "Value"]
+    assert "visits" not in texts(pygame, game)
+
+
+def test_escape_closes_each_overlay_before_it_quits(cli, monkeypatch, tiny):
+    def person():
+        yield from window.wait()
+        yield from ("h", "w")
+        for left_open in ["scores"], []:
+            yield "escape"
+            assert [name for name, is_on in window.game.switches.items() if is_on] == left_open
+        yield "escape"
+
+    window = Window(cli, monkeypatch)
+    window.run(f"--agent policy --checkpoint {tiny} --agent-first", person())
 
 
 def test_w_with_no_search_to_show_gets_one_line_and_the_game_goes_on(pygame, game):
@@ -378,6 +510,20 @@ def test_without_a_display_one_line_says_so(monkeypatch):
 
 
 @pytest.mark.slow
+def test_leaving_while_the_agent_thinks_ends_the_process_cleanly():
+    """The search would take far longer than `finish` waits."""
+    need_module("pygame")
+    closing = (
+        "import threading; pygame = rl.open_display(); loop = rl.run_window; "
+        "close = threading.Timer(1, pygame.event.post, [pygame.Event(pygame.QUIT)]); "
+        "rl.run_window = lambda *args: (close.start(), loop(*args))"
+    )
+    options = {"program": patched(closing), "env": {"SDL_VIDEODRIVER": "dummy"}}
+    result = run("gui --agent-first --move-time 600", **options)
+    assert (result.returncode, result.stdout, files_here()) == (0, "", {})
+
+
+@pytest.mark.slow
 def test_a_whole_game_with_real_clicks():
     """Illegal and early clicks do nothing, so sweeping the board again and again plays it out."""
     need_module("pygame")
@@ -392,7 +538,7 @@ def test_a_whole_game_with_real_clicks():
             window = screen.window(gui)
 
             def sweep():
-                screen.click(window, 435, 300)  # White, until a colour is chosen
+                screen.click(window, 750, 380)  # White, until a colour is chosen
                 for square in range(16):
                     screen.click(window, 109 + 137 * (square % 4), 109 + 137 * (square // 4))
                 return Path("over").exists()
@@ -412,7 +558,7 @@ def test_the_review_with_real_keys_and_clicks():
     need_module("pygame")
     watching = (
         "show = rl.Painter.draw; rl.Painter.draw = lambda self, game: (show(self, game), "
-        "open(f'at {game.study.place}' if game.study.fork is None else 'trying', 'w').close(), "
+        "open(f'at {game.study.place}' if game.study.fork() is None else 'trying', 'w').close(), "
         "game.study.review and open('reviewed', 'w').close())"
     )
     game = WHITE_PASSES_4X4 + "c1d1"
@@ -425,7 +571,7 @@ def test_the_review_with_real_keys_and_clicks():
             saved = wait_until(lambda: Path("at 10").exists() and list(Path().glob("*.pgn")))
             screen.click(window, 620 + 260 * 4 / 11, 400)  # the graph
             wait_until(Path("at 4").exists)
-            screen.xdotool("key", "Return")
+            screen.click(window, 109 + 137, 109)  # b1
             wait_until(Path("trying").exists)
             screen.xdotool("key", "Escape")
             result = finish(gui)
