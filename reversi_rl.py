@@ -3923,15 +3923,15 @@ def settings_to_go_on(saved: TrainedNetwork, request: Request) -> Settings:
     old, new = settings_by_name(saved.settings), settings_by_name(settings)
     usual = settings_by_name(fresh_settings({"algo": algo, "network": settings.trunk}))
     is_finished = not saved.training or saved.training["progress"]["finished"]
-    for name in ("learning_rate", *settings.options):
-        has = f"has {flag_name(name)} {old[name]:g}"
+    for name in ("learning_rate", "shaping", "seed", *settings.options):
+        has = f"has {flag_name(name)} {old[name]}"
         if new[name] != old[name] and is_finished and not request.names_its_file:
             raise ReversiError(
-                f"the finished run in {saved.path} {has}, not {new[name]:g}; name another "
+                f"the finished run in {saved.path} {has}, not {new[name]}; name another "
                 f"--checkpoint for a new run, or add --checkpoint {saved.path} to train it on"
             )
         if new[name] != old[name]:
-            notice(f"The run {has}, and goes on with {new[name]:g}.")
+            notice(f"The run {has}, and goes on with {new[name]}.")
         elif new[name] != usual[name] and name not in request.settings:
             notice(f"The run {has}, and keeps that.")
     return settings
@@ -6956,7 +6956,7 @@ def load_agent(
         checkpoint = untrained(settings, Builder(checkpoint))
     options = AgentOptions(Networks(checkpoint, asked_size=size), evaluator=evaluator, **given)
     agent = build_agent(spec, options)
-    agent.asked_size = size
+    agent.asked_size = size if checkpoint is None else options.size
     note_unused(options, spec)
     return agent
 
@@ -9978,7 +9978,8 @@ INPUT_FLAGS = (
     switch_flag("--json", "print one line of JSON for each game or position"),
 )
 OPPONENTS_NETWORK = file_flag(
-    "--opponent-checkpoint", "its network (default: the agent's; for a level, the shipped one)"
+    "--opponent-checkpoint",
+    "the opponent's network (default: the agent's; for a level, the shipped one)",
 )
 
 
@@ -10174,7 +10175,7 @@ def warn_about_sample(matches: Sequence[Match], games: int) -> None:
     "the match",
     *MATCH_FLAGS,
     OPPONENTS_NETWORK,
-    file_flag("--save-games", "write them: .pgn, .sgf, .ggf, or else transcripts"),
+    file_flag("--save-games", "write the games: .pgn, .sgf, .ggf, or else transcripts"),
     file_flag("--positions", "play no match, and test it on these solved positions (OBF)"),
     *search_flags(),
 )
@@ -10297,11 +10298,11 @@ def rated_agents(
 
 @command(
     "rate",
-    word_flag("players", "checkpoints, their folders, 'shipped' or agents' words", nargs="+"),
+    word_flag("players", f"checkpoints, their folders, 'shipped', or {AGENT_WORDS}", nargs="+"),
     *MATCH_FLAGS,
     file_flag("--plot", "draw the ratings (needs matplotlib)"),
     "the players",
-    word_flag("--agent", f"how a checkpoint plays: {AGENT_WORDS}", "policy", type=agent_word),
+    word_flag("--agent", "how a checkpoint plays, such as mcts:50", "policy", type=agent_word),
     *network_flags("for an agent's word, yours or else the shipped one"),
     *search_flags(),
 )
@@ -10388,7 +10389,7 @@ def play_command(args: Arguments) -> None:
     """Play in the terminal.
 
     example: play --human-first --level 3
-    Unless a flag gives your colour, you play White, or with --start the side to move.
+    With no flag for your colour, you play White, or with --start the side to move.
     """
     if (watches := args.opponent or args.opponent_checkpoint) and args.human:
         raise ReversiError("with an opponent you only watch; drop --human-first or --agent-first")
@@ -10405,9 +10406,10 @@ def play_command(args: Arguments) -> None:
 
 @command("gui", *GAME_FLAGS, *search_flags())
 def gui_command(args: Arguments) -> None:
-    """Play in a window, and review the game (needs pygame-ce). It asks for your colour.
+    """Play in a window, and review the game (needs pygame-ce).
 
     example: gui --level 5
+    Unless a flag gives your colour, the window asks for it.
     A finished game as --start, or any with --move, opens with its review.
     """
     pygame = open_display()
@@ -10495,6 +10497,7 @@ def solve_command(args: Arguments) -> None:
     if args.board_size or args.evaluator == "network":
         options = options.on_board(one_size(args, boards))
     announce_network("Network", options.networks.find() if args.evaluator == "network" else None)
+    note_unused(options, *(["alphabeta"] if args.depth else []))  # an exact solve rates no board
     evaluator, prune = build_evaluator(options), not args.no_prune
 
     limit = MAX_TREE_LINES if args.tree else MAX_SEARCH_NODES
@@ -10592,8 +10595,9 @@ def serve_command(args: Arguments) -> None:
     switch_flag("--learn", "learn from each game, in checkpoints/bot_COLOR_NxN.pt or --checkpoint"),
     word_flag("--algo", f"the rule for --learn (default: {DEFAULT_ALGO})", choices=list(LEARNERS)),
     "the agent",
-    agent_flag(None, " (default: mcts)"),
-    *network_flags(),
+    agent_flag(None, " (default: mcts, or with --learn the learner as it explores)"),
+    network_flags()[0],
+    number_flag("board_size", BOARD_SIZE._replace(default=None, help="must be the server's")),
     *search_flags(),
 )
 def bot_command(args: Arguments) -> None:
