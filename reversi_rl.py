@@ -2915,7 +2915,7 @@ class Board:
             if kind == "move" and not result:
                 self.replay_move(token[0])
             elif kind == "result":
-                result = token[0]
+                result = result or token[0]
             elif kind != "filler" and not is_move_number:
                 problem = "comes after the result" if result else "is not a move such as f5"
                 raise ReversiError(f"move {self.move_number()}: {quoted(token[0])} {problem}")
@@ -7124,11 +7124,11 @@ OTHER_NOTATION = re.compile(
 
 
 @contextlib.contextmanager
-def errors_at(place: str, advice: str = "") -> Iterator[None]:
+def errors_at(place: str) -> Iterator[None]:
     try:
         yield
     except ReversiError as error:
-        raise ReversiError(f"{place}{error}{advice}") from None
+        raise ReversiError(f"{place}{error}") from None
 
 
 def with_lines(pattern: re.Pattern[str], text: str, line: int = 1) -> Iterator[tuple[int, Found]]:
@@ -7261,7 +7261,7 @@ class TypedGames:
     def __init__(self, text: str, size: int) -> None:
         self._start = Board(size)
         self._played: dict[tuple[int, int], Record] = {}  # by its first and last line
-        self._faults: list[tuple[int, ReversiError]] = []  # with their lines
+        self._faults: dict[tuple[int, int], str] = {}  # by the line, and the moves played in it
         self._lines, above = [], 0
         for number, line in uncommented_lines(text):
             if line:
@@ -7277,7 +7277,7 @@ class TypedGames:
 
         games = by_line or joined or self._games(A_GAME_A_TITLE)
         if games is None:  # the fault of the layout that came furthest
-            raise max(self._faults, key=lambda fault: fault[0])[1]
+            raise ReversiError(self._faults[max(self._faults)])
         return list(games.values())
 
     def _doubt(self, number: int) -> ReversiError:
@@ -7295,29 +7295,41 @@ class TypedGames:
         first, above = 0, None
         for line in self._lines:
             last = games.get(first, self._start)
+            is_more = above is not None and goes_on(last, above, line, layout)
+            so_far = last if is_more else self._start
             try:
-                if not line.game:
+                if line.game:
+                    first = first if is_more else line.number
+                    games[first] = self._game(first, line, so_far, len(games) + (not is_more))
+                else:
                     with errors_at(f"line {line.number}: "):
                         require_title(line.text, self._start, last)
-                elif above and goes_on(last, above, line, layout):
-                    advice = "; if a new game begins here, put an empty line before it"
-                    games[first] = self._game(first, line, last, len(games), advice)
-                else:
-                    first = line.number
-                    games[first] = self._game(first, line, self._start, len(games) + 1)
             except ReversiError as error:
-                self._faults.append((line.number, error))
+                advice = ""
+                if is_more:
+                    advice = "; if a new game begins here, put an empty line before it"
+                elif above and goes_on(last, above, line, A_GAME_A_PARAGRAPH):
+                    advice = "; if games take several lines, put an empty line between them"
+                self._faults.setdefault(
+                    (line.number, legal_plies(line, so_far)), f"{error}{advice}"
+                )
                 return None
             above = line if line.game else None
         return games
 
-    def _game(
-        self, first: int, line: TypedLine, so_far: Board, count: int, advice: str = ""
-    ) -> Record:
+    def _game(self, first: int, line: TypedLine, so_far: Board, count: int) -> Record:
         if line.game and (first, line.number) not in self._played:
-            with errors_at(f"line {line.number}, game {count}, ", advice):
+            with errors_at(f"line {line.number}, game {count}, "):
                 self._played[first, line.number] = typed_game(line.game, so_far)
         return self._played[first, line.number]
+
+
+def legal_plies(line: TypedLine, so_far: Board) -> int:
+    """How much of the line can be played."""
+    board = so_far.copy()
+    with contextlib.suppress(ReversiError):
+        board.replay(line.game["moves"] if line.game else "")
+    return len(board.plies) - len(so_far.plies)
 
 
 def result_in(line: TypedLine) -> str:
