@@ -4529,10 +4529,13 @@ def rank_count(run: Run, asked: int | None, cores: int) -> int:
 
 
 def code_of(module: nn.Module | None) -> list[object]:
-    """What a rank runs: this script, and the methods of the user's module."""
-    classes = [type(part) for part in module.modules()] if module is not None else []
-    methods = (member for kind in classes for member in vars(kind).values())
-    return [SCRIPT_CODE, *(method.__code__ for method in methods if inspect.isfunction(method))]
+    """What a rank runs: this script, the user's classes, and the functions in their files."""
+    parts = module.modules() if module is not None else ()
+    classes = [kind for part in parts for kind in type(part).__mro__]
+    own = [kind for kind in classes if kind.__module__.partition(".")[0] != "torch"]
+    homes = [*own, *(sys.modules[kind.__module__] for kind in own if kind is not object)]
+    members = (member for home in homes for member in vars(home).values())
+    return [SCRIPT_CODE, *(member.__code__ for member in members if inspect.isfunction(member))]
 
 
 def with_helpers(run: Run, count: int, request: Request, at_exit: contextlib.ExitStack) -> Ranks:
