@@ -10750,9 +10750,9 @@ def run_command(argv: Sequence[str]) -> int:
 
 
 def shell_expanded(words: Iterable[str]) -> list[str]:
-    """Windows' shells leave ~ and patterns such as *.pt to the program."""
+    """Windows' shells leave ~ and patterns such as *.pt to the program. A bracket is no pattern."""
     paths = map(os.path.expanduser, words)
-    return [found for path in paths for found in sorted(glob.glob(path)) or [path]]
+    return [one for path in paths for one in sorted(glob.glob(path.replace("[", "[[]"))) or [path]]
 
 
 @contextlib.contextmanager
