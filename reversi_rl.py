@@ -9555,9 +9555,11 @@ class Painter:
             player = canvas.shortened(printable(player), height, 14)
             canvas.text(player, 68.4, top + (2 if losses else 3), height, self.TEXT, "midleft")
             if losses and study.review:
-                about = "" if all(move.exact for move in study.review.moves().values()) else "~"
-                total = about + counted(losses[color], study.review.reviewer.agent.unit())
-                canvas.text(f"total loss {total}", 68.4, top + 4.3, 1.9, self.FAINT, "midleft")
+                moves, loss = study.review.moves().values(), losses[color]
+                label = "total loss" if len(moves) == len(study.review.played) else "loss so far"
+                is_exact = all(move.exact for move in moves)
+                amount = counted(loss, "disc") if is_exact else f"about {loss}"
+                canvas.text(f"{label} {amount}", 68.4, top + 4.3, 1.9, self.FAINT, "midleft")
 
             canvas.text(str(count), 85, top + 2.4, 3.8, self.TEXT, "center")
             canvas.text("discs", 85, top + 4.6, 1.7, self.FAINT, "center")
