@@ -2192,8 +2192,15 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
+class Bar(tqdm):  # type: ignore[type-arg]
+    """tqdm's own monitor thread and its lock for processes would stay behind in a notebook."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
+
+
 def notice(text: str) -> None:
-    tqdm.write(printable(text), file=sys.stderr)
+    Bar.write(printable(text), file=sys.stderr)
 
 
 class LogLines(io.StringIO):
@@ -2208,8 +2215,9 @@ class LogLines(io.StringIO):
 def progress_bar(total: float | None, unit: str, **options: Any) -> tqdm[Any]:
     """A bar on a terminal, and in a log a line at least every ten seconds."""
     if not sys.stderr.isatty():
-        options |= {"file": LogLines(), "mininterval": 9, "delay": 9, "miniters": 0, "ncols": 80}
-    return tqdm(total=total, unit=unit, leave=False, dynamic_ncols=sys.stderr.isatty(), **options)
+        options |= {"file": LogLines(), "mininterval": 9, "delay": 9, "ncols": 80}
+    options |= {"leave": False, "miniters": 0, "dynamic_ncols": sys.stderr.isatty()}
+    return Bar(total=total, unit=unit, **options)
 
 
 def require_type(name: str, value: object, kind: Any, description: str) -> None:
@@ -2507,7 +2515,8 @@ def borrowed(get: Callable[[], Any], put: Callable[[Any], object], value: object
     try:
         yield
     finally:
-        put(before)
+        if before != value:  # else it may be another thread's loan, which that one gives back
+            put(before)
 
 
 # On small arrays torch's threads mostly wait for each other, above all on a busy machine.
@@ -10819,5 +10828,5 @@ def main() -> None:
         sys.exit(status)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and "__file__" in globals():  # pasted into a cell, it only defines names
     main()
