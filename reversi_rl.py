@@ -1527,7 +1527,7 @@ def roll_out(
         squares = pick(games, scores)
         if not games.allows(squares).all():
             if np.isnan(scores).any():
-                raise diverged("a move's score is not a number")
+                raise RunError("the learning rule's `score` gave NaN; look for 0 / 0 there")
             raise RunError("the learning rule's `pick` chose an illegal move; mask them out there")
 
         step = games.play(squares)
@@ -1734,7 +1734,10 @@ class Learner(ABC):
 
         self.network.zero_grad()
         torch.autograd.backward(loss)
-        nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        if nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isnan():
+            raise RunError(
+                "the gradient of the rule's `losses` is NaN; look for a root or log of 0"
+            )
         for optimizer in self.optimizers.values():
             optimizer.step(learning_rate)
 
