@@ -9859,7 +9859,11 @@ def draw_curves(figure: Any, curves: Sequence[Curve], against: str) -> None:
             marker = "." if len(group) == 1 or len(marks) == 1 else ""
             mean, low, high = band_of(group, marks, across, key)
             axes.plot(marks, mean, color=f"C{index}", marker=marker)
+            for curve, end in itertools.product(group, ("", " low", " high")):
+                axes.update_datalim(np.c_[marks, curve.along(marks, across, key + end)])
+            measured = axes.dataLim.frozen()  # the band of two seeds would flatten all the curves
             axes.fill_between(marks, low, high, facecolor=f"C{index}", alpha=0.15)
+            axes.dataLim.set(measured)
 
     score.set_ylim(0, 1)
     score.yaxis.set_major_formatter(lambda share, _: f"{share:.0%}")
