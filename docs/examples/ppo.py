@@ -1,19 +1,17 @@
 """A learner of one's own: PPO on 6x6. Its network then searches, and meets exact answers.
 
-From the repository's folder: PYTHONPATH=. python docs/examples/ppo.py [UPDATES]
+Paste it into a cell, or run from the repository's folder: python -m docs.examples.ppo
 """
-
-import sys
 
 import torch
 from torch import nn
 
 from reversi_rl import Games, load_agent, play_match
 
+UPDATES = 500
 SIZE, GAMES, STEPS, WIDTH = 6, 256, 16, 256
 SQUARES = SIZE * SIZE
 CLIP, LAMBDA, ENTROPY = 0.2, 0.8, 0.15
-UPDATES = int(sys.argv[1]) if len(sys.argv) > 1 else 500
 
 
 class Model(nn.Module):

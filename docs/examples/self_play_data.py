@@ -1,16 +1,14 @@
 """Self-play data in AlphaZero's form: planes, the search's visit shares, and the outcome.
 
-From the repository's folder: PYTHONPATH=. python docs/examples/self_play_data.py [GAMES] [SIMS]
+Paste it into a cell, or run from the repository's folder: python -m docs.examples.self_play_data
 """
-
-import sys
 
 import numpy as np
 
 from reversi_rl import Board, load_agent
 
-GAMES = int(sys.argv[1]) if len(sys.argv) > 1 else 20
-SIMULATIONS = int(sys.argv[2]) if len(sys.argv) > 2 else 100
+GAMES = 20
+SIMULATIONS = 100  # for each move
 SIZE = 6
 SQUARES = [f"{column}{row + 1}" for row in range(SIZE) for column in "abcdef"]
 

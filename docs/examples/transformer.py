@@ -1,9 +1,7 @@
 """A network of one's own: a small transformer over the squares, against the default one on 6x6.
 
-From the repository's folder: PYTHONPATH=. python docs/examples/transformer.py [MINUTES]
+Paste it into a cell, or run from the repository's folder: python -m docs.examples.transformer
 """
-
-import sys
 
 import torch
 from torch import nn
@@ -11,7 +9,7 @@ from torch import nn
 from reversi_rl import load_agent, play_match, train
 
 SIZE, WIDTH = 6, 32
-MINUTES = float(sys.argv[1]) if len(sys.argv) > 1 else 2
+MINUTES = 2  # of training, for each of the two networks
 
 
 class Transformer(nn.Module):
@@ -40,5 +38,6 @@ transformer = train(network=Transformer(), **budget)
 default = train(**budget)
 print(f"Games trained: transformer {transformer.episodes:,}, default {default.episodes:,}")
 
+# bestfirst:1 looks one move ahead, and so compares what the networks' values have learned.
 agents = (load_agent("bestfirst:1", network) for network in (transformer, default))
 print(play_match(*agents, games=200))

@@ -1,9 +1,8 @@
 """Train a network, and draw what it learned. docs/tutorial.md goes through it.
 
-From the repository's folder: PYTHONPATH=. python docs/examples/tutorial.py [MINUTES]
+Paste it into a cell, or run from the repository's folder: python -m docs.examples.tutorial
 """
 
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -11,14 +10,15 @@ import numpy as np
 
 from reversi_rl import Board, Games, load_agent, load_network, play_match, train
 
-MINUTES = float(sys.argv[1]) if len(sys.argv) > 1 else 1
+EPISODES = 10_000  # games of self-play
+GAMES = 200  # in each match between two snapshots
 
 
 def learn():
     lines = []
     train(
-        minutes=MINUTES,
-        eval_every=2000,
+        episodes=EPISODES,
+        eval_games=GAMES // 2,
         snapshots=12,
         checkpoint="tutorial.pt",
         overwrite=True,
@@ -43,7 +43,7 @@ def draw_curve(lines):
 def draw_ratings(networks):
     """Each snapshot plays the one before it, and the differences add up."""
     agents = [load_agent("policy", network) for network in networks]
-    gains = [play_match(*pair, games=200).elo for pair in zip(agents[1:], agents, strict=False)]
+    gains = [play_match(*pair, games=GAMES).elo for pair in zip(agents[1:], agents, strict=False)]
     figure, axes = plt.subplots(figsize=(7, 3.5), layout="tight")
     axes.plot([network.episodes for network in networks], np.cumsum([0, *gains]), "o-")
     axes.set(xlabel="Games trained", ylabel="Elo above the untrained network")
