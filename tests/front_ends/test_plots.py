@@ -41,6 +41,12 @@ def legend_of(axes):
     return [text.get_text() for text in axes.get_legend().texts]
 
 
+def bands_of(axes):
+    """The lowest and the highest point of each."""
+    heights = [band.get_paths()[0].vertices[:, 1] for band in axes.collections]
+    return [(band.min(), band.max()) for band in heights]
+
+
 def with_losses(losses):
     """A run's metrics, with null for all that is not known."""
     lines = [
@@ -81,8 +87,59 @@ def test_seeds_become_a_mean_with_a_band(panels):
     assert legend_of(scores) == ["algo pg (2 seeds)", "c"]
     assert scores.lines[0].get_xydata().ravel() == pytest.approx([1, 0.3, 2, 0.6])
     assert margins.lines[0].get_ydata() == pytest.approx([3, 6])
-    bands = [100 * band.get_paths()[0].vertices[:, 1] for band in scores.collections]
-    assert [(round(band.min()), round(band.max())) for band in bands] == [(10, 90), (40, 60)]
+    of_two_seeds, of_one_match = bands_of(scores)
+    assert of_two_seeds == pytest.approx((0.6 - 12.71 * 0.2, 0.6 + 12.71 * 0.2), rel=0.02)
+    assert of_one_match == pytest.approx((0.4, 0.6))
+
+
+def seeds_of(td_lambda, scores):
+    """One run for each score, which it has from its first line to its last."""
+    return [
+        metrics(f"{td_lambda}-{seed}.jsonl", [score, score], td_lambda=td_lambda, seed=seed)
+        for seed, score in enumerate(scores)
+    ]
+
+
+def test_the_bands_of_two_settings_part_where_their_seeds_agree(panels):
+    """Each run's own match is too short to tell them apart."""
+    names = seeds_of(0, [0.40, 0.41, 0.42]) + seeds_of(0.6, [0.50, 0.51, 0.52])
+    scores, margins, _, _ = panels(names)
+    assert legend_of(scores) == ["td lambda 0 (3 seeds)", "td lambda 0.6 (3 seeds)"]
+    reach = 4.303 * 0.01 / 3**0.5  # Student's t for three values
+    lower, upper = bands_of(scores)
+    assert lower == pytest.approx((0.41 - reach, 0.41 + reach), abs=0.001)
+    assert upper == pytest.approx((0.51 - reach, 0.51 + reach), abs=0.001)
+    assert bands_of(margins)[0] == pytest.approx((4.1 - 10 * reach, 4.1 + 10 * reach), abs=0.01)
+
+
+def test_more_seeds_narrow_the_band(panels):
+    scores = panels(seeds_of(0, [0.4, 0.6] * 2) + seeds_of(1, [0.4, 0.6] * 8))[0]
+    of_four, of_sixteen = (high - low for low, high in bands_of(scores))
+    assert of_sixteen < of_four / 2
+
+
+def test_the_wide_band_of_two_seeds_does_not_flatten_the_curves(panels):
+    names = [metrics("a.jsonl", [0.1, 0.5], seed=0), metrics("b.jsonl", [0.3, 0.9], seed=1)]
+    scores, margins, _, _ = panels(names)
+    assert scores.get_ylim() == (0, 1)
+    bottom, top = margins.get_ylim()
+    assert 0 < bottom < 1  # the runs' margins go from 1 to 9
+    assert 9 < top < 10
+
+
+def test_files_of_one_name_get_labels_of_their_own(panels):
+    for folder in "A", "B":
+        Path(folder).mkdir()
+    names = [metrics(str(Path(folder, "run.jsonl")), [0.5], seed=0) for folder in "AB"]
+    assert legend_of(panels(names)[0]) == [str(Path("A", "run")), str(Path("B", "run"))]
+    assert len(set(legend_of(panels([names[0], names[0]])[0]))) == 2
+
+
+def test_the_figure_names_the_opponent(panels):
+    line = {"episodes": 0, "seconds": 0, "score": 0.5, "score_ci": [0, 1], "opponent": "minimax:2"}
+    scores, margins, _, _ = panels([write_lines("run.jsonl", [line])])
+    assert "minimax:2" in scores.get_title()
+    assert "minimax:2" in margins.get_title()
 
 
 def test_short_runs_that_end_apart_still_show_their_one_loss(panels):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from shortcuts import edited, saved
-from support import TINY, same_weights
+from support import TINY, TINY_FLAGS, WHITE_PASSES_4X4, same_weights
 
 import reversi_rl as rl
 from checkpoints.pack import packed
@@ -107,7 +107,7 @@ def test_a_newer_format_says_so(cli, tiny):
     assert "needs a newer reversi_rl" in cli.error("eval --checkpoint new.pt")
 
 
-@pytest.mark.parametrize("setting", [{"momentum": 0.9}, {"algo": "muzero"}, {"network": "vit"}])
+@pytest.mark.parametrize("setting", [{"momentum": 0.9}, {"network": "vit"}])
 def test_a_setting_from_a_newer_version_is_named(cli, tiny, setting):
     Path("new.pt").write_bytes(edited(tiny.read_bytes(), lambda c: c["settings"].update(setting)))
     error = cli.error("eval --checkpoint new.pt")
@@ -174,3 +174,15 @@ def test_packing_keeps_the_policy_and_counts_an_earlier_networks_games(tiny):
     assert (small.episodes, small.training) == (2 * run.episodes, None)
     board = rl.Board.from_transcript("b1", 4)
     assert small.policy(board) == pytest.approx(run.policy(board), abs=0.01)
+
+
+@pytest.mark.parametrize("algo", ["pg", "lookahead"])
+def test_a_network_whose_rule_the_script_lacks_values_a_win_as_its_rule_did(algo):
+    def renamed(content):
+        content["settings"].update(algo="muzero", unroll=5)
+
+    known = rl.train(**TINY_FLAGS, algo=algo, episodes=1, checkpoint="known.pt")
+    Path("new.pt").write_bytes(edited(Path("known.pt").read_bytes(), renamed))
+    won = rl.Board.from_transcript(WHITE_PASSES_4X4 + "c1d1", 4)
+    assert rl.load_network("new.pt").value(won) == known.value(won)
+    assert (abs(known.value(won)) == 1) == (algo == "pg")  # which counts no margin

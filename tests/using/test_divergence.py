@@ -1,9 +1,10 @@
-"""A run that diverges stops with one line and keeps its good weights."""
+"""A run that diverges, or whose rule has a bug, stops with the cause and keeps its good weights."""
 
 import itertools
 import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import TRAIN, same_weights
 
@@ -32,5 +33,42 @@ def test_a_loss_that_is_not_finite_keeps_the_good_weights(cli, tiny, monkeypatch
         return {name: loss * factor for name, loss in losses(*args).items()}
 
     monkeypatch.setattr(rl.LEARNERS["lookahead"], "losses", spoiled)
-    assert "diverged" in cli.error(f"{TRAIN} --episodes 500", status=1)
+    assert "`losses` gave nan" in cli.error(f"{TRAIN} --episodes 500", status=1)
     assert same_weights("run.pt", tiny)
+
+
+def without_a_mask(self, games, scores, rng):
+    return rng.integers(16, size=len(games))
+
+
+def zero_by_zero(self, actor, games, rng):
+    return np.full((len(games), 16), np.nan, np.float32)
+
+
+def summed(self, positions, batch):
+    logits, _ = self.forward(positions)
+    legal = self.tensor(positions.legal())
+    return {"policy_loss": -logits.log_softmax(1)[legal].sum()}
+
+
+def with_a_root_of_zero(self, positions, batch):
+    """The loss is finite, but its gradient is not."""
+    _, values = self.forward(positions)
+    return {"value_loss": (values - values.detach()).square().mean().sqrt()}
+
+
+@pytest.mark.parametrize(
+    ("method", "bug", "named"),
+    [
+        ("pick", without_a_mask, "`pick` chose an illegal move"),
+        ("score", zero_by_zero, "`score` gave NaN"),
+        ("losses", summed, "limit of 100 on a loss"),
+        ("losses", with_a_root_of_zero, "gradient of the rule's `losses`"),
+    ],
+)
+def test_a_rules_own_bug_is_not_blamed_on_the_learning_rate(cli, monkeypatch, method, bug, named):
+    monkeypatch.setattr(rl.LEARNERS["pg"], method, bug)
+    error = cli.error(f"{TRAIN} --algo pg --batch-size 64 --episodes 500", status=1)
+    assert named in error
+    assert "diverged" not in error
+    assert "learning-rate" not in error

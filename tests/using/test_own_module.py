@@ -318,7 +318,9 @@ def test_the_seed_reaches_the_modules_own_gpu_alone(monkeypatch):
     monkeypatch.setattr(
         torch.cuda, "set_rng_state", lambda state, gpu: gpus[gpu.index].set_state(state)
     )
-    with rl.seeded_torch(3, torch.device("cuda:1")):
+    network = load_agent("policy", Mine(), 4).trained.network
+    network.device = torch.device("cuda:1")
+    with network.seeded(3):
         assert [gpu.initial_seed() for gpu in gpus] == [7, 3]
     assert [gpu.initial_seed() for gpu in gpus] == [7, 7]
 

@@ -3,6 +3,7 @@
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import torch
 from support import (
     BLACK_PASSES,
+    DRAW_4X4,
     TINY,
     TINY_FLAGS,
     WIPE_OUT,
@@ -111,6 +113,9 @@ def test_an_illegal_square_names_the_game_and_changes_nothing(square):
         "load_agent('mcts', move_time='1')",
         "load_agent('mcts', exact_empties=None)",
         "load_agent('alphabeta', evaluator=[])",
+        "load_agent('puct', c_puct='1')",
+        "load_agent('puct', c_puct=-1)",
+        "load_agent('puct', c_puct=math.nan)",
         "load_agent('random').choose('f5')",
         "load_network('missing.pt')",
         "load_network(board_size=5)",
@@ -141,6 +146,23 @@ def test_an_illegal_square_names_the_game_and_changes_nothing(square):
 def test_every_bad_argument_is_a_reversi_error(call):
     with pytest.raises(ReversiError):
         eval(call)
+
+
+def test_a_game_names_its_winner_also_if_it_ended_early():
+    Path("games.txt").write_text(f"{WIPE_OUT}\n\nf5d6\n", encoding="utf-8")
+    assert [game.winner for game in rl.read_games("games.txt")] == ["black", None]
+    assert Board.from_transcript(DRAW_4X4, 4).winner is None
+
+    for winner in "black", "white":
+        Path("resigned.sgf").write_text(
+            f"(;GM[2]SZ[8]RE[{winner[0].upper()}+Resign];B[fe])", encoding="utf-8"
+        )
+        assert [game.winner for game in rl.read_games("resigned.sgf")] == [winner]
+
+    result = play_match(load_agent("alphabeta:2"), load_agent("random", seed=0), 6, board_size=4)
+    colours = ["black", "white"] * 3
+    won = [game.winner == colour for game, colour in zip(result.boards, colours, strict=True)]
+    assert sum(won) == result.wins > 0
 
 
 def test_a_board_draws_itself():
