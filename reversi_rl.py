@@ -267,6 +267,7 @@ class Rules:
         white = self.mask([(centre, centre), (centre + 1, centre + 1)])
         self.start = black, white
         self.corners = self.mask(itertools.product((0, size - 1), (0, size - 1)))
+        self.inside = self.mask(block_of(1, 1, size - 2, size - 2))  # all but the edges
 
         half = size // 2  # an odd board's middle lines are in no quarter
         top_lefts = itertools.product((0, size - half), repeat=2)
@@ -357,10 +358,11 @@ class Rules:
         flips = self.flips(own, opp, move)
         return opp ^ flips, own | flips | move
 
-    def around(self, bits: Bits) -> Bits:
-        """`bits` and all their neighbours."""
-        wide = bits | (bits & self._west) << 1 | (bits & self._east) >> 1
-        return (wide | wide << self.size | wide >> self.size) & self.full
+    def beside(self, bits: Bits) -> Bits:
+        """The squares that have a neighbour in `bits`."""
+        sideways = (bits & self._west) << 1 | (bits & self._east) >> 1
+        wide = bits | sideways
+        return (sideways | wide << self.size | wide >> self.size) & self.full
 
     def count(self, bits: Bits) -> Any:
         if type(bits) is int:
@@ -573,6 +575,7 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.rules = rules
         self.policy_share = 1.0  # of the samples on which it pays to train the policy as well
+        self.policy_pull = 1.0  # less where the policy's gradient would disturb the value
         self.shaping = 0.0  # the weight of `potential`
         self.counts_margin = True  # whether the reward is `outcome_value`, or only win and loss
         self.device = torch.device("cpu")
@@ -680,6 +683,15 @@ class ConvNetwork(Network):
 #
 # Each pattern is read in every place that the board's symmetries give it, 70 in all on 8x8, and
 # the rows are added up. A position thus touches few weights, which is why it is fast on a CPU.
+#
+# Those patterns see where the discs are, but not who can play where, which depends on discs far
+# away. So a few access patterns, of four squares each, read that from the rules. They are read in
+# base 9: an empty square is 0 only if nobody can play there. It is 3 if the mover can (x), 4 if the
+# other side can (o) and 5 if both can (*). A hole, which has no empty neighbour, adds 3 more.
+#
+#         b c          digits
+#       1 x O          3 2
+#       2 * .    ->    5 0    ->    3250 in base 9 = 2,394    ->    a row of a second table
 
 
 LAYOUT = 2  # of the patterns. A checkpoint records it, since its tables fit no other
@@ -719,6 +731,18 @@ def value_patterns(size: int, layout: int) -> dict[str, list[Cell]]:
     return patterns
 
 
+def access_patterns(size: int) -> dict[str, list[Cell]]:
+    """Along the edges, where it matters most who can play: a move there is seldom undone."""
+    patterns = {
+        "corner": [(0, 0), (0, 1), (0, 2), (1, 1)],
+        "block on the edge": block_of(0, 1, 1, min(4, size - 1)),
+    }
+    for top in 0, 1:
+        for left in range(1 + top, (size - 1) // 2):
+            patterns[f"block at {top} {left}"] = block_of(top, left, 2, 2)
+    return patterns
+
+
 def move_patterns(size: int, row: int, col: int) -> list[list[Cell]]:
     """The ten patterns behind the logit of a move on (row, col), as offsets from the move."""
     directions = (0, 1), (1, 0), (1, 1), (1, -1)
@@ -733,7 +757,47 @@ def move_patterns(size: int, row: int, col: int) -> list[list[Cell]]:
 
 class Pattern(NamedTuple):
     cells: list[Cell]  # one for each digit
-    rows: Array  # [3] * digits: the table row for each content
+    rows: Array  # [base] * digits: the table row for each content
+
+
+class PatternReader:
+    """Reads patterns in all their places, and finds the table row for each. It learns nothing."""
+
+    def __init__(self, rules: Rules, patterns: Mapping[str, list[Cell]], base: int) -> None:
+        self.patterns: dict[str, Pattern] = {}
+        columns, offsets, row_of_number = [], [], []
+        numbers_used = rows_used = 0
+        for name, cells in patterns.items():
+            squares = [row * rules.size + col for row, col in cells]
+            placements = rules.views[:, squares].tolist()  # [8, digits]
+            by_squares = {frozenset(placement): placement for placement in placements}
+            for placement in by_squares.values():  # no set of squares is read twice
+                columns.append(torch.zeros(rules.squares))
+                columns[-1][placement] = float(base) ** torch.arange(len(cells)).flip(0)  # 9, 3, 1
+                offsets.append(numbers_used)
+
+            # Where a pattern is its own mirror image, mirrored contents share one row.
+            numbers = lowest = np.arange(base ** len(cells)).reshape([base] * len(cells))
+            for placement in placements:
+                if set(placement) == set(squares):
+                    mirrored = numbers.transpose([squares.index(square) for square in placement])
+                    lowest = np.minimum(lowest, mirrored)
+            _, ranks = np.unique(lowest.ravel(), return_inverse=True)  # 0, 1, 2, ... with no gaps
+            rows = rows_used + ranks
+
+            self.patterns[name] = Pattern(cells, rows.reshape(numbers.shape))
+            row_of_number.append(rows)
+            numbers_used += numbers.size
+            rows_used = rows.max() + 1
+
+        self._digit_weights = torch.stack(columns, 1)  # [squares, placements]
+        self._offsets = torch.tensor(offsets).float()  # [placements]
+        self._row_of_number = torch.from_numpy(np.concatenate(row_of_number)).int()
+
+    def rows(self, digits: Tensor) -> Tensor:
+        """From [n, squares], [n, placements]. One matrix product gives every number."""
+        numbers = torch.addmm(self._offsets, digits, self._digit_weights).int()
+        return self._row_of_number.index_select(0, numbers.flatten()).view_as(numbers)
 
 
 class PatternIndex:
@@ -744,49 +808,16 @@ class PatternIndex:
 
     def __init__(self, rules: Rules, layout: int) -> None:
         self.rules = rules
+        self.discs = PatternReader(rules, value_patterns(rules.size, layout), base=3)
+        self.access = PatternReader(rules, access_patterns(rules.size), base=9)
+
         # Symmetry gives each square a twin in the top left eighth of the board.
         self._twins = [divmod(int(square), rules.size) for square in rules.views.min(0)]
         self.kind = np.array([self.KINDS.index((min(r, 3), min(c, 3))) for r, c in self._twins])
-        self._index_value_patterns(value_patterns(rules.size, layout))
         self._index_move_patterns()
 
     def __deepcopy__(self, memo: object) -> PatternIndex:
         return self
-
-    def _digit_weights(self, squares: Sequence[int]) -> Tensor:
-        """[squares]: ..., 9, 3, 1 on the pattern's squares, and 0 elsewhere."""
-        column = torch.zeros(self.rules.squares)
-        column[list(squares)] = 3.0 ** torch.arange(len(squares)).flip(0)
-        return column
-
-    def _index_value_patterns(self, patterns: Mapping[str, list[Cell]]) -> None:
-        self.value_patterns: dict[str, Pattern] = {}
-        columns, offsets, row_of_number = [], [], []
-        numbers_used = rows_used = 0
-        for name, cells in patterns.items():
-            squares = [row * self.rules.size + col for row, col in cells]
-            placements = self.rules.views[:, squares].tolist()  # [8, digits]
-            by_squares = {frozenset(placement): placement for placement in placements}
-            columns += [self._digit_weights(placement) for placement in by_squares.values()]
-            offsets += [numbers_used] * len(by_squares)  # no set of squares is read twice
-
-            # Where a pattern is its own mirror image, mirrored contents share one row.
-            numbers = lowest = np.arange(3 ** len(cells)).reshape([3] * len(cells))
-            for placement in placements:
-                if set(placement) == set(squares):
-                    mirrored = numbers.transpose([squares.index(square) for square in placement])
-                    lowest = np.minimum(lowest, mirrored)
-            _, ranks = np.unique(lowest.ravel(), return_inverse=True)  # 0, 1, 2, ... with no gaps
-            rows = rows_used + ranks
-
-            self.value_patterns[name] = Pattern(cells, rows.reshape(numbers.shape))
-            row_of_number.append(rows)
-            numbers_used += numbers.size
-            rows_used = rows.max() + 1
-
-        self._value_digits = torch.stack(columns, 1)  # [squares, placements]
-        self._value_offsets = torch.tensor(offsets).float()  # [placements]
-        self._row_of_number = torch.from_numpy(np.concatenate(row_of_number)).int()
 
     def _index_move_patterns(self) -> None:
         self.move_patterns: dict[str, Pattern] = {}
@@ -810,15 +841,17 @@ class PatternIndex:
         self._move_powers = 3.0 ** torch.arange(7).flip(0)
         self._move_offsets = torch.tensor(offsets).int().view(size * size, 10)
 
-    def digits(self, positions: Positions) -> Tensor:
-        """[n, squares]: 0 for empty, 1 for own and 2 for opposing."""
-        opp = self.rules.unpack(positions.opp)
-        return torch.from_numpy(self.rules.unpack(positions.own) + opp + opp).float()
-
-    def value_rows(self, digits: Tensor) -> Tensor:
-        """[n, placements]. One matrix product gives every base-3 number."""
-        numbers = torch.addmm(self._value_offsets, digits, self._value_digits).int()
-        return self._row_of_number.index_select(0, numbers.flatten()).view_as(numbers)
+    def digits(self, planes: Planes) -> tuple[Tensor, Tensor]:
+        """Each [n, squares]: the digits of the disc patterns, and those of the access patterns."""
+        is_open = planes.moves | planes.replies
+        empty = self.rules.full ^ (planes.own | planes.opp)
+        holes = is_open & ~self.rules.beside(empty)
+        own, opp, mover, other, anyone, hole = self.rules.unpack(
+            np.stack([planes.own, planes.opp, planes.moves, planes.replies, is_open, holes])
+        )
+        discs = own + opp + opp
+        access = discs + mover + 2 * (other + anyone) + 3 * hole
+        return torch.from_numpy(discs).float(), torch.from_numpy(access).float()
 
     def move_rows(self, digits: Tensor, rows: Array, squares: Array) -> Tensor:
         """[moves, 10], for the moves of `Positions.move_list`."""
@@ -1029,7 +1062,7 @@ class Features:
     """Counts that the rules give, for the pattern network. It learns nothing."""
 
     COUNTS = len(Planes._fields) * len(PatternIndex.KINDS) + 1
-    EFFECTS = 11
+    EFFECTS = 21
 
     def __init__(self, rules: Rules, kind: Array) -> None:
         self.rules = rules
@@ -1050,8 +1083,8 @@ class Features:
             opp,
             moves,
             replies,
-            beside_own=self.rules.around(own) & empty,
-            beside_opp=self.rules.around(opp) & empty,
+            beside_own=self.rules.beside(own) & empty,
+            beside_opp=self.rules.beside(opp) & empty,
             odd_moves=moves & odd,
             odd_replies=replies & odd,
             contested=moves & replies,
@@ -1068,19 +1101,22 @@ class Features:
         return torch.from_numpy(counts).T.float().mul_(self._scales)
 
     def effects(self, planes: Planes, rows: Array, squares: Array) -> Tensor:
-        """[moves, EFFECTS]: counts of what each move changes."""
+        """[moves, EFFECTS]: counts of what each move changes, and of what it leaves."""
         rules = self.rules
         before = Planes(*(np.take(plane, rows) for plane in planes))
         move = rules.bit[squares]
         flips = Positions(rules, before.own, before.opp, before.moves).flips(squares)
         after = Positions(rules, before.own | flips | move, before.opp ^ flips)  # the same side's
         replies = after.replies()
-        empty = rules.full ^ (after.own | after.opp)
 
+        empty = rules.full ^ (after.own | after.opp)
+        frontier = rules.beside(empty)
+        risky = rules.beside(rules.corners & empty)  # a disc there may give the corner away
+        ours_alone, theirs_alone = after.moves & ~replies, replies & ~after.moves
         effects = {
             "discs flipped": flips,
-            "frontier discs flipped": flips & rules.around(empty),
-            "squares opened": rules.around(after.own) & empty & ~before.beside_own,
+            "frontier discs flipped": flips & frontier,
+            "squares opened": rules.beside(after.own) & empty & ~before.beside_own,
             "moves gained": after.moves & ~before.moves,
             "moves lost": before.moves & ~after.moves,
             "replies given": replies & ~before.replies,
@@ -1089,9 +1125,31 @@ class Features:
             "is contested": move & before.replies,
             "is beside own discs": move & before.beside_own,
             "is in an odd quarter": move & before.odd_moves,
+            "corners within reach": after.moves & rules.corners,
+            "risky discs flipped": flips & risky & rules.inside,
+            "safe moves of ours alone": ours_alone & ~risky,
+            "safe replies of theirs alone": theirs_alone & ~risky,
+            "holes of ours alone": ours_alone & ~frontier,
+            "holes of theirs alone": theirs_alone & ~frontier,
+            "holes of both": after.moves & replies & ~frontier,
+            "safe replies": replies & ~risky,
+            "room for later moves": rules.beside(after.opp) & empty,
         }
-        counts = rules.count(np.stack(list(effects.values())))
-        return torch.from_numpy(counts.astype(np.float32)).T
+        counts = rules.count(np.stack(list(effects.values()))).astype(np.float32)
+        counts[-2:] *= 0.4  # the last two run higher than the others
+        wipe_outs = 8 * self.allows_wipe_out(after, replies)  # rare, and so weighted up
+        return torch.from_numpy(np.vstack([counts, wipe_outs], dtype=np.float32)).T
+
+    def allows_wipe_out(self, after: Positions, replies: Bits) -> Array:
+        """Whether a reply would take every disc of `own`. Only a few can go at once."""
+        few = np.flatnonzero(self.rules.count(after.own) <= self.rules.size)
+        allows = np.zeros(len(after), bool)
+        if len(few):
+            theirs = Positions(self.rules, after.opp[few], after.own[few], replies[few])
+            rows, squares = theirs.move_list()
+            is_left = occupied(theirs[rows].flips(squares) ^ theirs.opp[rows])
+            allows[few[rows[~is_left]]] = True
+        return allows
 
 
 class PatternNetwork(Network):
@@ -1103,13 +1161,15 @@ class PatternNetwork(Network):
     def __init__(self, rules: Rules, width: int, depth: int, layout: int = LAYOUT) -> None:
         super().__init__(rules)
         # Its policy costs more than its value does, and more still with many moves to a position.
-        self.policy_share = 0.7 if rules.size <= 8 else 0.5
+        self.policy_share = 0.5 if rules.size <= 8 else 0.35
+        self.policy_pull = 0.25
         self.index = pattern_index(rules, layout)
         self.features = Features(rules, self.index.kind)
         row_width = min(width // 2, self.WIDEST_ROW)
         move_width = min(width // 4, self.WIDEST_ROW)
 
-        self.board_table = PatternTable(self.index.value_patterns, row_width, rate_factor=1.3)
+        self.board_table = PatternTable(self.index.discs.patterns, row_width, rate_factor=1.3)
+        self.access_table = PatternTable(self.index.access.patterns, row_width, rate_factor=3)
         self.gate = nn.Linear(Features.COUNTS, row_width)
         self.from_table = nn.Linear(row_width, width)
         self.from_counts = nn.Linear(Features.COUNTS, width, bias=False)
@@ -1129,10 +1189,11 @@ class PatternNetwork(Network):
         )
 
     def heads(self, positions: Positions, with_policy: int) -> tuple[Tensor, Tensor]:
-        digits = self.index.digits(positions)  # [n, squares]
         planes = self.features.planes(positions)
+        digits, access = self.index.digits(planes)  # [n, squares]
         counts = self.features.counts(planes).to(self.device)  # [n, COUNTS]
-        patterns = self.board_table(self.index.value_rows(digits))  # [n, row_width]
+        patterns = self.board_table(self.index.discs.rows(digits))  # [n, row_width]
+        patterns = patterns + self.access_table(self.index.access.rows(access))
 
         # What a pattern is worth depends on the rest of the game, which the counts tell.
         gated = patterns * (1 + self.gate(counts))  # [n, row_width]
@@ -1836,7 +1897,7 @@ class LookaheadLearner(Learner):
         policy_loss = cross_entropy + self.REGRET_WEIGHT * expected_regret
         return {
             "value_loss": functional.mse_loss(values, self.tensor(batch["value"])),
-            "policy_loss": self.POLICY_WEIGHT * policy_loss,
+            "policy_loss": self.POLICY_WEIGHT * self.network.policy_pull * policy_loss,
         }
 
 
@@ -3435,19 +3496,52 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_tensors(content: dict[str, Any], network: Network) -> dict[str, Any]:
     """Up to format 4 the optimisers stored lists, and only the network knows their names."""
-    if content["format"] > 4 or not (old := content["training"]):
+    if content["format"] > 4:
         return content
+    weights = functools.partial(with_new_weights, network)
+    if not (old := content["training"]):
+        return {**content, "weights": weights(content["weights"])}
+
     parameters, momenta = list(by_name(network.named_parameters())), Muon(network).state
     moments = {parameters[number]: state for number, state in old["adam"]["state"].items()}
-    mean_squares = dict(zip(tables_of(network), old["tables"]["squares"], strict=True))
+
+    tables = [name for name in tables_of(network) if name != "access_table"]
+    mean_squares = dict(zip(tables, old["tables"]["squares"], strict=True))
     named = {
-        "adam": Adam(network).state | moments,
-        "muon": momenta | dict(zip(momenta, old["muon"], strict=False)),  # format 1 had no Muon
-        "tables": {**mean_squares, "steps": torch.tensor(old["tables"]["steps"])},
+        "adam": padded(Adam(network).state, moments),
+        "muon": padded(momenta, dict(zip(momenta, old["muon"], strict=False))),  # none in format 1
+        "tables": RowRmsProp(network).state
+        | mean_squares
+        | {"steps": torch.tensor(old["tables"]["steps"])},
+        "weights": old["weights"] and weights(old["weights"]),
     }
     if target := old["rule"].get("target"):
-        named["rule"] = {**old["rule"], "target": by_name(target.items())}
-    return {**content, "training": old | named}
+        named["rule"] = {**old["rule"], "target": weights(target)}
+    return {**content, "weights": weights(content["weights"]), "training": old | named}
+
+
+def with_new_weights(network: Network, old: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Format 5 gave the pattern trunk a table and more effects. As zeros, they change no answer."""
+    weights = by_name(old.items())
+    if not isinstance(network, PatternNetwork):
+        return weights
+    new = {
+        name: weights_of(network)[name] for name in ("access_table.weight", "from_effects.weight")
+    }
+    return weights | padded(new, weights)
+
+
+def padded(like: Mapping[str, Any], old: Mapping[str, Any]) -> dict[str, Any]:
+    """Tensors of the names and shapes of `like`: those of `old`, with zeros for what they lack."""
+    grown: dict[str, Any] = {}
+    for name, tensor in like.items():
+        if isinstance(tensor, dict):
+            grown[name] = padded(tensor, old.get(name, {}))
+            continue
+        grown[name] = torch.zeros_like(tensor)
+        if name in old:
+            grown[name][tuple(map(slice, old[name].shape))] = old[name]
+    return grown
 
 
 def learn_what_was_pending(run: Run, state: Mapping[str, Any]) -> None:
@@ -3845,12 +3939,13 @@ def copy_table(table: PatternTable, size: int, source: PatternTable, source_size
         shared = [label for label in ours if label in theirs]
 
         # Average over the squares that only the source has. Rows that no game reached are zero.
-        entries = source.weight.cpu().numpy()[source.patterns[name].rows]  # [3, ..., 3, width]
+        base = max(table.patterns[name].rows.shape, default=1)
+        entries = source.weight.cpu().numpy()[source.patterns[name].rows]  # [base, ..., width]
         entries = np.moveaxis(entries, list(map(theirs.index, shared)), range(len(shared)))
-        entries = entries.reshape(3 ** len(shared), -1, entries.shape[-1])
+        entries = entries.reshape(base ** len(shared), -1, entries.shape[-1])
         means = entries.sum(1) / np.maximum(entries.any(2, keepdims=True).sum(1), 1)
 
-        spread = means.reshape([3 if label in shared else 1 for label in ours] + [-1])
+        spread = means.reshape([base if label in shared else 1 for label in ours] + [-1])
         table.weight.numpy()[table.patterns[name].rows] = spread
 
 
@@ -4595,10 +4690,10 @@ def mobility_lead(rules: Rules, own: Bits, opp: Bits, moves: Bits, replies: Bits
     """Moves, empty squares beside the opponent, corners, and discs that give a corner away."""
     count = int.bit_count if type(own) is int else rules.count
     empty = rules.full ^ (own | opp)
-    risky = rules.around(rules.corners & empty)
+    risky = rules.beside(rules.corners & empty)
 
     def worth(ours: Bits, theirs: Bits) -> Any:
-        room = count(rules.around(theirs) & empty)
+        room = count(rules.beside(theirs) & empty)
         return 0.5 * room + 9 * count(ours & rules.corners) - 3 * count(ours & risky)
 
     return count(moves) - count(replies) + worth(own, opp) - worth(opp, own)
@@ -4775,7 +4870,7 @@ class Search:
                 continue
             # Leave the opponent few moves, no corner, and few empty squares beside our discs.
             rank = 4 * (replies.bit_count() + (replies & rules.corners).bit_count())
-            rank += (rules.around(ours) & ~(ours | theirs)).bit_count()
+            rank += (rules.beside(ours) & ~(ours | theirs)).bit_count()
             rank -= 4 if move & rules.corners else 0
             children.append((rank, move, theirs, ours, replies))
         yield from sorted(children)

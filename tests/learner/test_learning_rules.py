@@ -304,8 +304,10 @@ def test_the_policy_learns_the_best_scored_move():
     assert torch.from_numpy(logits).softmax(1)[-2, GAME.square_of("c1")] > 0.8
 
 
-def test_the_policy_is_charged_by_how_bad_a_wrong_move_is():
+@pytest.mark.parametrize("pull", [1, 0.25])
+def test_the_policy_is_charged_by_how_bad_a_wrong_move_is(pull):
     learner, start = learner_for(Perfect()), rl.positions_of([Board(4)])
+    learner.network.policy_pull = pull
     legal = np.flatnonzero(start.legal())
 
     def loss_if_three_moves_lose(amount):
@@ -315,7 +317,7 @@ def test_the_policy_is_charged_by_how_bad_a_wrong_move_is():
         return learner.losses(start, batch)["policy_loss"].item()
 
     # The policy is uniform, so its cross-entropy is the same for any target.
-    weight = learner.POLICY_WEIGHT * learner.REGRET_WEIGHT
+    weight = pull * learner.POLICY_WEIGHT * learner.REGRET_WEIGHT
     extra = loss_if_three_moves_lose(0.5) - loss_if_three_moves_lose(0.1)
     assert 0 < extra == pytest.approx(weight * 0.75 * 0.4, rel=1e-4)
 

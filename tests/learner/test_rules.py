@@ -154,7 +154,7 @@ def test_batched_bit_operations_agree_with_plain_ints(size):
     chance, rules = random.Random(size), rl.Board(size).rules
     boards = [chance.getrandbits(size * size) & chance.getrandbits(size * size) for _ in range(30)]
     batch = rules.batch(boards)
-    assert rules.around(batch).tolist() == list(map(rules.around, boards))
+    assert rules.beside(batch).tolist() == list(map(rules.beside, boards))
     assert rules.count(batch).tolist() == [board.bit_count() for board in boards]
     cells = rules.unpack(batch)
     assert [np.flatnonzero(row).tolist() for row in cells] == list(map(squares_in, boards))

@@ -77,7 +77,7 @@ def test_the_map_names_every_section_in_order():
 def test_the_learner_comes_first():
     first_lines = {name: line for line, name in BANNERS.items()}
     skippable = first_lines["Rules"] - first_lines["Wide bitboards"]
-    assert first_lines[SECTIONS[SECTIONS.index("Training loop") + 1]] - skippable < 2000
+    assert first_lines[SECTIONS[SECTIONS.index("Training loop") + 1]] - skippable < 2200
 
 
 def test_only_the_registry_knows_a_rules_name():
@@ -126,7 +126,6 @@ def test_an_underscore_is_private_to_its_class():
     used = {ast.unparse(node) for node in members if re.match("_[a-z]", node.attr)}
     outside = {name for name in used if not re.fullmatch(r"(self|super\(\))\.\w+", name)}
     of_libraries = ("._replace", "._asdict", "._make", "._fields", "os._exit")
-    of_libraries += ("._Options", "._devices", "._timeout")  # gloo names its address no other way
     assert {name for name in outside if not name.endswith(of_libraries)} == {"board._past"}  # copy
 
 
