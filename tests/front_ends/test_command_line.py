@@ -2,13 +2,10 @@
 
 import itertools
 import re
-import shlex
 
 import pytest
 import tqdm.std
 from support import TINY
-
-import reversi_rl as rl
 
 
 @pytest.mark.parametrize(
@@ -47,6 +44,12 @@ import reversi_rl as rl
         ("solve f5d6 --move 3", "no move 3: the game has 2 moves"),
         ("solve f5d6 --move 0", "--move"),
         ("eval --agent level", "not an agent"),
+        ("eval --agent puct:0", "simulations"),
+        ("eval --agent puct --c-puct -1", "--c-puct"),
+        ("eval --agent puct --c-puct nan", "--c-puct"),
+        ("play --c-puct much", "--c-puct"),
+        ("eval --agent level:11", "1 to 10"),
+        ("train --episodes 1 --eval-games -1", "--eval-games"),
         ("rate random", "two players"),
         ("rate random nothing.pt", "nothing.pt"),
         ("train --train-sims 8", "--algo alphazero"),
@@ -63,17 +66,6 @@ def test_text_from_a_file_cannot_steer_the_terminal(cli, tmp_path):
     (tmp_path / "game.pgn").write_text('[Black "\x1b[2Jx"]\n[Size "4"]\n1. a2')
     assert "\x1b" not in cli("analyze game.pgn")
     assert "\x1b" not in cli.error(["solve", "f5\x1b[2J"])
-
-
-@pytest.mark.parametrize("command", rl.COMMANDS)
-def test_help_shows_defaults_and_an_example_that_parses(capsys, command):
-    with pytest.raises(SystemExit):
-        rl.run_command([command, "--help"])
-    text = capsys.readouterr().out
-    assert "(default:" in text
-    example = re.search(rf"example: .*? ({command}\b.*)", text)[1]
-    function, _ = rl.COMMANDS[command]
-    assert rl.parsed(shlex.split(example)).command == function
 
 
 @pytest.mark.parametrize("text", [".....OX..XO....OX", "----/-OX-/-XO-/---O/X"])

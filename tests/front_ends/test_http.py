@@ -300,3 +300,11 @@ def test_learning_bots_save_when_the_server_goes_away(cli):
         assert episodes_of(f"checkpoints/bot_{color}_4x4.pt") == result.stdout.count("Game") > 18
     blacks, whites = (re.findall(r"Game .*?\.", result.stdout)[:18] for result in results)
     assert blacks == whites
+
+
+@pytest.mark.parametrize(("seeds", "repeats"), [([0] * 12, 1), (range(12), 0)], ids=["one", "many"])
+def test_a_bot_says_once_if_its_games_repeat(cli, monkeypatch, learning_bot, seeds, repeats):
+    monkeypatch.setattr(rl, "bot_games", lambda *_: (random_game(4, seed) for seed in seeds))
+    for games in 4, 10, 12:
+        cli(f"bot --color black --agent greedy --games {games}")
+        assert cli.err.count("games repeat") == repeats

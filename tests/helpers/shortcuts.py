@@ -46,3 +46,15 @@ def before_turns(monkeypatch, name, action):
         return opinions(agent, boards, *limit)
 
     monkeypatch.setattr(rl.Agent, "opinions", preceded)
+
+
+def limit_nodes(monkeypatch, word, nodes):
+    """Make a node of that search so large that only so many fit into its 250 MB."""
+    monkeypatch.setattr(rl.SEARCHES[word], "NODE_BYTES", (250 * 2**20 // nodes, 0))
+
+
+def make_rounds_quick(monkeypatch):
+    """Rounds of one move that learn nothing, where only the schedule matters."""
+    monkeypatch.setattr(rl.Learner, "update", lambda *_: {})
+    monkeypatch.setattr(rl.LEARNERS["lookahead"], "STEPS", 1)
+    monkeypatch.setattr(rl, "SAVE_SECONDS", math.inf)

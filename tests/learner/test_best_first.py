@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from shortcuts import limit_nodes
 from support import (
     WHITE_PASSES_4X4,
     Clueless,
@@ -107,7 +108,7 @@ def test_wrong_guesses_leave_no_trace_in_a_solved_position(counts_margin):
 
 
 def test_it_stops_at_its_limits_of_memory_and_time(monkeypatch):
-    monkeypatch.setattr(rl.SEARCHES["bestfirst"], "MOST_NODES", 2000)
+    limit_nodes(monkeypatch, "bestfirst", 2000)
     for deadline, sizes in (math.inf, range(2000, 3000)), (-math.inf, range(5, 30)):
         tree = tree_for(Clueless(8), [Board()])
         tree.grow(10**6, deadline)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from shortcuts import limit_nodes
 from support import (
     WHITE_PASSES_4X4,
     WIPE_OUT,
@@ -80,7 +81,7 @@ def test_the_choice_and_its_estimate_follow_the_value_head(favourite):
 def test_each_simulation_takes_the_move_with_the_highest_puct():
     board = Board.from_transcript("f5d6c3")
     network = Fond(board.square_of("f4"), 0.2)
-    search = rl.Mcts(network, rl.positions_of([board]), exploration=1.5)
+    search = rl.Mcts(network, rl.positions_of([board]), c_puct=1.5)
     for _ in range(25):
         search.simulate(np.ones(1, int))
         nodes = search.nodes
@@ -172,7 +173,7 @@ def test_a_kept_tree_is_not_used_after_a_take_back():
 
 def test_a_large_search_is_split_to_fit_memory(monkeypatch):
     network, boards = Clueless(6), playable(6, 20, 12)
-    monkeypatch.setattr(rl.SEARCHES["mcts"], "MOST_NODES", 2000)
+    limit_nodes(monkeypatch, "mcts", 2000)
     opinions = mcts(network, 50).opinions(boards)
     assert network.batches[0] == 4
     assert all(b.moves >> o.square & 1 for b, o in zip(boards, opinions, strict=True))

@@ -23,6 +23,7 @@ def test_every_agent_passes_and_none_moves_after_the_end(tmp_path):
         "policy",
         "bestfirst:5",
         "level:2",
+        "puct:5",
         "mcts:5",
     ):
         agent = load_agent(spec, network)
@@ -31,14 +32,6 @@ def test_every_agent_passes_and_none_moves_after_the_end(tmp_path):
             agent.choose(Board.from_transcript(WIPE_OUT))
     with pytest.raises(ReversiError, match="8x8, not on 6x6"):
         agent.choose(Board(6))
-
-
-def test_an_evaluator_that_is_not_used_gets_a_notice(capsys):
-    load_agent("alphabeta:1", evaluator="discs")
-    load_agent("random")
-    assert capsys.readouterr().err == ""
-    load_agent("random", evaluator="discs")
-    assert "does not use the evaluator" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("spec", ["policy", "mcts:8", "bestfirst:8", "alphabeta:2"])

@@ -1,8 +1,11 @@
 """The level that `eval` says an agent plays like."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
+from shortcuts import before_turns
 from support import EVAL_6X6
 
 import reversi_rl as rl
@@ -78,3 +81,45 @@ def test_no_level_is_given_with_a_named_opponent_or_where_no_network_is_shipped(
         (result,) = cli.json(line := f"eval --agent greedy --games 2 {flags}")
         assert (result["level"], result["level_ci"]) == (None, None)
         assert "level" not in cli(line)
+
+
+@pytest.fixture
+def stop_at_the_levels(monkeypatch, capsys):
+    """Ctrl-C at a level's first move. The dict then holds what a kill would have left there."""
+    left = {}
+
+    def stop(*_):
+        left["out"], left["err"] = capsys.readouterr()
+        left["files"] = [path.name for path in Path().iterdir()]
+        raise KeyboardInterrupt
+
+    before_turns(monkeypatch, "level", stop)
+    return left
+
+
+def test_the_match_is_reported_and_saved_before_the_levels_begin(cli, stop_at_the_levels):
+    printed_later = cli(f"{EVAL_6X6} greedy --save-games match.pgn", status=130)
+    assert stop_at_the_levels["out"].startswith("greedy against alphabeta:3")
+    assert "Mean margin" in stop_at_the_levels["out"]
+    assert stop_at_the_levels["files"] == ["match.pgn"]
+    assert len(rl.read_games("match.pgn")) == 6
+
+    assert printed_later == ""
+    assert "no level" in cli.err
+
+
+def test_one_line_says_that_the_levels_come_next_and_how_to_skip_them(cli, stop_at_the_levels):
+    cli(f"{EVAL_6X6} greedy", status=130)
+    (line,) = stop_at_the_levels["err"].splitlines()
+    assert "levels" in line
+    assert len(line) <= 80
+
+    way_to_skip = re.search(r"--opponent \S+", line)[0]
+    assert cli(f"{EVAL_6X6} greedy {way_to_skip}") == stop_at_the_levels["out"]
+    assert cli.err == ""
+
+
+def test_json_is_one_object_also_when_the_levels_are_stopped(cli, stop_at_the_levels):
+    result = json.loads(cli(f"{EVAL_6X6} greedy --json --save-games match.pgn", status=130))
+    assert (stop_at_the_levels["out"], stop_at_the_levels["files"]) == ("", ["match.pgn"])
+    assert (result["games"], result["level"], result["level_ci"]) == (6, None, None)

@@ -33,6 +33,12 @@ def test_ten_games_give_a_wide_interval(wins):
     assert math.isfinite(result.elo)
 
 
+def test_a_clean_sweep_gives_only_the_bound_that_it_shows():
+    won, lost = result_of([2] * 10), result_of([-2] * 10)
+    assert f"Elo          {won.elo_ci[0]:+.0f} or more" in str(won).splitlines()
+    assert f"Elo          {lost.elo_ci[1]:+.0f} or less" in str(lost).splitlines()
+
+
 def test_the_statistics_of_a_known_match():
     result = result_of([10] * 70 + [0] * 10 + [-5] * 20)
     assert (result.wins, result.draws, result.losses, result.mean_margin) == (70, 10, 20, 6)
@@ -180,3 +186,19 @@ def test_a_match_gives_its_boards_and_stays_plain_data():
     assert np.mean(margins) == result.mean_margin
     assert all(Board.from_transcript(board.transcript(), 4).is_over() for board in result.boards)
     assert "boards" not in json.dumps(dataclasses.asdict(result))
+
+
+@pytest.mark.parametrize("spec", ["random", "greedy", "minimax:1", "alphabeta:1"])
+def test_a_match_is_on_the_board_that_an_agent_was_loaded_for(spec):
+    def size_of(*agents, **options):
+        return play_match(*agents, games=1, **options).boards[0].size
+
+    for_4x4, for_any = load_agent(spec, board_size=4), load_agent("random")
+    assert size_of(for_4x4, for_4x4) == size_of(for_4x4, for_any) == size_of(for_any, for_4x4) == 4
+    assert size_of(for_4x4, for_4x4, board_size=5) == 5
+    assert size_of(for_any, for_any) == 8
+
+
+def test_an_agent_remembers_the_size_of_a_network_that_it_does_not_play_by(tiny):
+    result = play_match(load_agent("greedy", tiny), load_agent("random"), games=1)
+    assert result.boards[0].size == 4

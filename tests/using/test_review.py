@@ -209,3 +209,17 @@ def test_the_swing_is_drawn(cli):
     cli(f"analyze {WHITE_PASSES_4X4} --board-size 4 --plot swing.png")
     assert Path("swing.png").read_bytes().startswith(b"\x89PNG")
     assert "swing.png" in cli.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("algo", "unit"), [("pg", "points"), ("lookahead", "discs")])
+def test_the_swings_axis_has_the_unit_of_the_text(cli, monkeypatch, algo, unit):
+    need_module("matplotlib")
+    from matplotlib.figure import Figure
+
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    untrained(Path("run.pt"), algo=algo, board_size=4, width=8)
+    line = "analyze a2a3 --agent policy --checkpoint run.pt --exact-empties 0 --plot swing.png"
+    assert cli.json(line)[0]["unit"] == unit
+    assert re.findall("points|discs", figures[0].axes[0].get_ylabel()) == [unit]

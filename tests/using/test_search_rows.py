@@ -7,7 +7,8 @@ from support import BLACK_PASSES, WHITE_PASSES_4X4, WIPE_OUT, lead_of, playable,
 import reversi_rl as rl
 from reversi_rl import Board, ReversiError, load_agent
 
-WITH_A_SEARCH = ["policy", "mcts:1", "mcts:20", "bestfirst:1", "bestfirst:20", "level:1", "level:7"]
+WITH_A_SEARCH = ["policy", "level:1", "level:7"]
+WITH_A_SEARCH += [f"{word}:{count}" for word in rl.SEARCHES for count in (1, 20)]
 
 
 def on_6x6(spec, **options):
@@ -57,7 +58,7 @@ def test_values_are_the_movers_and_lines_spell_out_passes(tiny, spec):
     assert winning.line[:2] == ["c1", "pass"]
 
 
-@pytest.mark.parametrize("word", rl.SEARCHES)
+@pytest.mark.parametrize("word", ["mcts", "bestfirst"])  # puct proves nothing
 def test_the_line_is_what_the_search_expects_of_both_sides(word):
     for board in playable(6, 5, 4):
         mover, score = board.turn, rl.Search(board).run().score
@@ -75,7 +76,7 @@ def test_a_move_of_the_solver_has_its_value_and_line_and_no_visits(tiny):
     assert (other.move, other.value) == ("d1", None)
 
 
-@pytest.mark.parametrize("spec", ["policy", "mcts", "bestfirst", "level:3"])
+@pytest.mark.parametrize("spec", ["policy", *rl.SEARCHES, "level:3"])
 def test_a_board_with_no_square_to_play_has_no_rows_and_a_wrong_one_is_refused(spec):
     agent = load_agent(spec, shipped_network(8))
     assert agent.search(Board.from_transcript(BLACK_PASSES)) == []

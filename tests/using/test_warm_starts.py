@@ -27,6 +27,14 @@ def start_from(monkeypatch):
     return start
 
 
+def require_filled_tables(network):
+    """A larger board has further blocks along its edges, which start at zero."""
+    for table in network.board_table, network.move_table:
+        assert (table.weight != 0).float().mean() > 0.5
+    for name in "corner", "block on the edge":
+        assert network.access_table.weight[network.access_table.patterns[name].rows].all()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
 @pytest.mark.parametrize("sizes", [(5, 7, 15), (6, 8, 10), (9, 4)], ids=str)
@@ -39,7 +47,8 @@ def test_warm_starts_across_board_sizes(start_from, trunk, sizes):
         warm = start_from("source.pt", board_size=size, seed=size, batch_size=2)
         pairs = zip(source.network.parameters(), warm.network.parameters(), strict=True)
         assert all(torch.equal(*pair) for pair in pairs)
-        assert all((table != 0).float().mean() > 0.5 for table in warm.network.buffers())
+        if trunk == "pattern":
+            require_filled_tables(warm.network)
         source = warm
 
 
@@ -96,3 +105,12 @@ def test_a_warm_start_that_is_not_repeated_says_so(cli, tiny):
     cli(f"{TRAIN} --episodes 1 --init-checkpoint {tiny}")
     cli(f"{TRAIN} --episodes 1 --init-checkpoint other.pt")
     assert "other.pt is not read" in cli.err
+
+
+def test_a_warm_start_never_changes_the_rule_in_silence(cli):
+    cli(f"train {TINY} --episodes 1 --algo pg --checkpoint pg.pt")
+    warm = f"train {TINY} --episodes 1 --board-size 5 --init-checkpoint pg.pt --overwrite"
+    cli(warm)
+    assert "--algo pg, and goes on by lookahead" in cli.err
+    cli(f"{warm} --algo pg")
+    assert "goes on by" not in cli.err

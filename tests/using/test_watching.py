@@ -4,11 +4,11 @@ import csv
 import io
 import itertools
 import re
+from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
-from shortcuts import before_turns
+from shortcuts import aged, before_turns
 from support import (
     TINY,
     TINY_FLAGS,
@@ -20,58 +20,11 @@ from support import (
 
 import reversi_rl as rl
 
-
-@pytest.fixture
-def quick(monkeypatch):
-    """Rounds of one move that learn nothing, where only the schedule matters."""
-    monkeypatch.setattr(rl.Learner, "update", lambda *_: {})
-    monkeypatch.setattr(rl.LEARNERS["lookahead"], "STEPS", 1)
-    monkeypatch.setattr(rl, "SAVE_SECONDS", np.inf)
+PROGRESS = r"(\d+)% done, +([\d,]+) games: score +(\d+)% vs minimax:3, margin +([-+][\d.]+) discs"
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("quick")
-@pytest.mark.parametrize(
-    ("seconds", "a_game", "share"),
-    [(20, 0.02, 0.1), (30, 0.002, 0.1), (60, 0.03, 0.1), (300, 0.05, 0.05), (3600, 0.2, 0.05)],
-)
-def test_a_run_has_eight_even_points_at_a_small_share_of_its_time(
-    cli, costs, seconds, a_game, share
-):
-    costs(move=seconds / 100, game=a_game)
-    cli(f"{TRAIN_FEW} --minutes {seconds / 60}")
-    lines = metrics_of("run.pt")
-    assert lines[0]["episodes"] == 0
-    times = [line["seconds"] / seconds for line in lines]
-    if seconds > 80:  # a long run has an early one too
-        assert times.pop(1) < 1 / 16
-    assert times == pytest.approx(np.arange(9) / 8, abs=0.03)
-    assert sum(line["games"] for line in lines) * a_game <= share * seconds
-    assert [line["eval_seconds"] for line in lines] == [
-        round(n["games"] * a_game, 2) for n in lines
-    ]
-
-    for line in lines:
-        low, high = line["score_ci"]
-        assert low <= line["score"] <= high
-        assert high - low > 2 / line["games"]  # also at a score of 0 or 1
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("quick")
-def test_a_further_budget_has_eight_points_too_and_cheap_matches_are_whole(cli, costs):
-    cli(f"{TRAIN_FEW} --episodes 1")
-    costs(move=0.5)
-    cli(f"{TRAIN_FEW} --minutes 0.5")
-    assert [line["games"] for line in metrics_of("run.pt")[2:]][1:] == [100] * 7
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("quick")
-def test_a_budget_of_games_has_eight_points_if_it_takes_long_enough(cli, costs):
-    costs(move=0.2)
-    cli(f"{TRAIN_FEW} --episodes 40 --eval-games 2")
-    assert [line["episodes"] // 5 for line in metrics_of("run.pt")] == list(range(9))
+def figures_in(texts):
+    return tuple(float(text.replace(",", "")) for text in texts)
 
 
 @pytest.mark.slow
@@ -88,7 +41,8 @@ def test_a_log_gets_a_line_every_ten_seconds(cli, monkeypatch, costs, made_up_ti
     cli(f"{TRAIN_FEW} {budget} --eval-every 1000 --eval-games 2")
     assert 30 < times[-1] == made_up_time.now
     assert max(later - earlier for earlier, later in itertools.pairwise(times)) <= 10
-    assert len(times) < 5 + times[-1] / 9
+    while_training = [time for time in times if 0 < time < times[-1]]
+    assert len(while_training) <= times[-1] / 9
     assert "\r" not in cli.err
 
 
@@ -99,10 +53,47 @@ def test_a_score_is_shown_once_when_it_is_measured(cli, monkeypatch, costs, is_t
     monkeypatch.setattr(rl.sys.stderr, "isatty", lambda: is_terminal)
     monkeypatch.setattr(rl.tqdm, "monitor_interval", 0)
     cli(f"{TRAIN_FEW} --minutes 1 --eval-games 6")
-    measured = [f"{line['score']:.0%} vs minimax:3" for line in metrics_of("run.pt")]
-    assert re.findall(r"\d+% vs \S*", cli.err) == measured
-    assert len(measured) == 9
-    assert re.search(r"games/s, loss: value [\d.]+ policy [\d.]+", cli.err)
+    shown = [figures_in(line) for line in re.findall(PROGRESS, cli.err)]
+    measured = [
+        (line["episodes"], round(100 * line["score"]), round(line["mean_margin"], 1))
+        for line in metrics_of("run.pt")
+    ]
+    assert [figures[1:] for figures in shown] == measured
+    assert [figures[0] for figures in shown] == pytest.approx([12.5 * n for n in range(9)], abs=3)
+    assert cli.err.count("% vs") == 9
+    assert re.search(r"games/s, value loss [\d.]+, policy loss [\d.]+", cli.err)
+
+
+def test_every_line_fits_80_columns_also_after_millions_of_games(cli, costs, tiny):
+    costs(move=3)  # so that the bar is drawn too
+    aged(Path("run.pt"), tiny, episodes=12_345_678)
+    out = cli(f"{TRAIN_FEW} --episodes 4 --eval-games 100")
+    assert len(re.findall(PROGRESS, cli.err)) == 2
+    assert "games/s" in cli.err
+
+    _, _, since_it_began = cli.err.partition("Board: 4x4")  # the lines before it name files
+    commands_to_paste = re.compile(r"(?m)^  .*")
+    lines = (since_it_began + commands_to_paste.sub("", out)).splitlines()
+    assert [line for line in lines if len(line) > 80] == []
+
+
+def test_the_opponent_is_explained_before_the_first_score(cli):
+    cli(f"{TRAIN_FEW} --episodes 1 --eval-games 2")
+    before_the_scores = re.split(PROGRESS, cli.err)[0]
+    assert "minimax:3, which looks 3 moves ahead" in before_the_scores
+
+
+def test_train_and_eval_each_say_who_played(cli):
+    out = cli(f"{TRAIN_FEW} --episodes 1 --eval-games 2")
+    last = metrics_of("run.pt")[-1]
+    assert f"network alone, with no search, scored {last['score']:.1%} against minimax:3" in out
+    assert f"margin of {last['mean_margin']:+.1f} discs" in out
+    assert "eval adds the search" in out
+
+    evaluate = "eval --checkpoint run.pt --games 2 --agent"
+    assert "network alone" in cli(f"{evaluate} policy")
+    for word in rl.SEARCHES:
+        assert re.search("Agent +the network with .* search", cli(f"{evaluate} {word}:2"))
 
 
 @pytest.mark.slow

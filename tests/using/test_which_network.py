@@ -1,5 +1,6 @@
 """Which network plays or judges, and that an agent's name says all that plays."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,29 @@ def test_where_none_is_shipped_the_users_network_judges(cli, tiny):
     leave_a_trial_run(tiny, 4)
     cli("analyze a2 --board-size 4 --exact-empties 0")
     assert "reversi_4x4.pt" in cli.err
+
+
+def test_a_level_that_lacks_a_network_gets_advice_that_works_in_a_tournament(cli, tiny):
+    line = f"rate random level:3 --board-size 4 --games 2 --checkpoint {tiny.as_posix()}"
+    error = cli.error(line)
+    assert "--opponent-checkpoint" not in error
+    assert f"there is no {own_file(4)} yet" in error
+    assert "copy a network there" in error
+
+    leave_a_trial_run(tiny, 4)
+    assert "level:3 on reversi_4x4.pt" in cli(line)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a link needs special rights there")
+def test_a_shipped_network_that_is_a_link_is_still_the_shipped_one(monkeypatch, tmp_path):
+    """As package managers install it, which keep one copy of each file."""
+    link = tmp_path / "checkpoints" / shipped_file(6).name
+    link.parent.mkdir()
+    link.symlink_to(shipped_file(6))
+    monkeypatch.setattr(rl, "SCRIPT", tmp_path / "reversi_rl.py")
+
+    level = load_agent("level:3", board_size=6)
+    assert (level.name, level.trained.path) == ("level:3", link)
 
 
 def test_only_a_network_that_plays_is_announced(cli, tiny):
