@@ -5269,7 +5269,7 @@ class Puct(Mcts):
     """The textbook search, just as part 1 has it, with one simulation at a time in each tree."""
 
     REASON = "it has the highest prior of those with the most visits"
-    NODE_BYTES = 110, 24  # at the peak of a search: for each node, and for each word of its board
+    NODE_BYTES = 100, 24  # at the peak of a search: for each node, and for each word of its board
 
     def grow(self, count: int, deadline: float = math.inf) -> None:
         """Search until each tree has that many simulations, or memory or time runs out."""
@@ -5419,9 +5419,9 @@ class PlayingMcts(Puct):
             below = children[~padding]
             parents = below[nodes.visits[below] > 1]
 
-        every = np.arange(self.size)
-        values = self.bounded(every, nodes.total[every] / nodes.visits[every].clip(1))
-        values[(nodes.visits[every] == 0) & (nodes.low[every] < nodes.high[every])] = np.nan
+        used, values = slice(self.size), np.full(self.size, np.nan, np.float32)
+        known = np.flatnonzero((nodes.visits[used] > 0) | (nodes.low[used] == nodes.high[used]))
+        values[known] = self.bounded(known, nodes.total[known] / nodes.visits[known].clip(1))
         for parents, children, padding in reversed(levels):
             best = np.nan_to_num(np.fmax.reduce(values[children], 1))
             later_total = (nodes.total[children] * ~padding).sum(1)
