@@ -7408,6 +7408,8 @@ class TypedGames:
             is_more = above is not None and goes_on(last, above, line, layout)
             so_far = last if is_more else self._start
             try:
+                if above and line.gap == 1:
+                    require_no_move_as_label(line, last)
                 if line.game:
                     first = first if is_more else line.number
                     games[first] = self._game(first, line, so_far, len(games) + (not is_more))
@@ -7432,6 +7434,12 @@ class TypedGames:
             with errors_at(f"line {line.number}, game {count}, "):
                 self._played[first, line.number] = typed_game(line.game, so_far)
         return self._played[first, line.number]
+
+
+def require_no_move_as_label(line: TypedLine, last: Board) -> None:
+    if (label := re.match(rf"[\W\d]*+({SQUARE}):", line.text)) and could_play(last, label[1]):
+        doubt = f"line {line.number}: {quoted(label[1])} may be a move or a label"
+        raise ReversiError(f"{doubt}; remove its colon, or put an empty line before it")
 
 
 def legal_plies(line: TypedLine, so_far: Board) -> int:
