@@ -8334,13 +8334,15 @@ def start_words(source: str, number: int | None, game: Board, checkpoint: object
 def review_header(reviewer: Reviewer) -> str:
     if reviewer.agent.unit() != "disc":
         return (
-            "This network learned only who wins, so its estimates, marked ~, are points for how "
-            "sure it is.\nThey are not discs. The other figures are exact discs of final margin."
+            "This network learned only who wins, so its estimates, marked ~, are\n"
+            "points for how sure it is. They are not discs.\n"
+            "The other figures are exact discs of final margin."
         )
     return (
         "Figures are discs of final margin. ~ marks an estimate; the others are exact.\n"
-        "With the shipped network and default flags, estimates are typically off by 1 to 3 discs "
-        "at 18\nempty squares. Earlier in the game, or with less search or training, expect more."
+        "With the shipped network and default flags, estimates are typically off by\n"
+        "1 to 3 discs at 18 empty squares. Earlier in the game, or with less search or\n"
+        "training, expect more."
     )
 
 
@@ -8982,13 +8984,13 @@ def terminal_board(board: Board) -> str:
 
 def explanation_lines(why: Explanation) -> Iterator[str]:
     yield why.title
-    columns = why.figures()
+    columns, has_lines = why.figures(), any(len(row.line) > 1 for row in why.rows)
     if why.rows:
-        yield f"  Move{''.join(f'{name.title():>8}' for name in columns)}  Line"
+        yield f"  Move{''.join(f'{name.title():>8}' for name in columns)}{'  Line' * has_lines}"
     for row, *figures in zip(why.rows, *columns.values(), strict=True):
-        yield f"  {row.move:4}{''.join(f'{one:>8}' for one in figures)}  {' '.join(row.line[:12])}"
-    if why.reason:
-        yield why.reason
+        line = f"  {' '.join(row.line[:12])}" if has_lines else ""
+        yield f"  {row.move:4}{''.join(f'{one:>8}' for one in figures)}{line}"
+    yield from textwrap.wrap(why.reason, 79)
 
 
 class TerminalGame:
