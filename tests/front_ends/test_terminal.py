@@ -290,7 +290,7 @@ def test_an_engine_that_resigns_ends_the_game(cli):
 
 def tables_in(out):
     """For each `why`: its title, its rows as words, and the reason below them."""
-    found = re.findall(r"(.*):\n  Move +Prior .*Line\n((?:  .*\n)+)(.*visited.*)?", out)
+    found = re.findall(r"(.*):\n  Move +Prior.*\n((?:  .*\n)+)(.*visited.*)?", out)
     return [(title, list(map(str.split, rows.splitlines())), why) for title, rows, why in found]
 
 
@@ -312,12 +312,13 @@ def test_why_prints_the_rows_of_search(cli, spec):
 def test_why_has_only_the_columns_that_mean_something(cli, spec, columns):
     rows = rl.load_agent(spec, board_size=6, seed=3).search(Board(6).after("c2"))
     out = cli(f"play --agent {spec} --board-size 6 --seed 3 --human-first", "c2\nwhy\n")
-    assert re.search(r"  Move(.*)Line", out)[1].split() == columns
+    assert re.search(r"  Move(.*)", out)[1].split() == columns
+    assert max(map(len, out.split("Transcript")[0].splitlines())) <= 80
     ((title, printed, _),) = tables_in(out)
     assert title == f"{spec} played {rows[0].move} as White"
     for row, words in zip(rows, printed, strict=True):
         value = [f"{row.value:+.2f}"] if "Value" in columns else []
-        assert words == [row.move, f"{row.prior:.1%}", *value, *row.line]
+        assert words == [row.move, f"{row.prior:.1%}", *value]
 
 
 def test_why_is_the_search_that_chose_the_move_and_explains_a_less_visited_one(cli):

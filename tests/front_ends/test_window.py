@@ -256,6 +256,15 @@ def test_the_review_shows_each_sides_total_loss_and_the_better_line(pygame, revi
         assert any(abs(box.centery - middle) < 30 for box in shown[f"total loss {total} discs"])
 
 
+def test_a_review_that_is_under_way_claims_no_total(pygame):
+    game = window_game(BOTH_ERR, None)
+    for _ in range(4):
+        game.update()
+        game.search.result(60)
+    assert "loss so far" in words_of(pygame, game)
+    assert "total loss" not in words_of(pygame, game)
+
+
 def test_an_estimate_in_a_review_is_the_reviews(pygame, reviewed):
     send(pygame, reviewed, "e", "left", "left", "left")
     assert "After d1: White wins by 4 with best play" in texts(pygame, reviewed)
