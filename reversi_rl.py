@@ -9642,7 +9642,7 @@ class Painter:
 
         def point(at: int, lead: float) -> tuple[float, float]:
             across = min(1, at / max(1, len(review.played)))
-            return left + width * across, top + height * (0.5 - 0.32 * lead / reach)
+            return left + width * across, top + height * (0.5 - 0.27 * lead / reach)
 
         for side, y in ("Black", top + 0.3), ("White", top + height - 1.4):
             canvas.text(f"{side} ahead (scale: {reach})", left + 0.6, y, 1.7, self.FAINT)
