@@ -10,7 +10,7 @@ from reversi_rl import Board, load_network
 
 pytestmark = pytest.mark.slow
 
-PAGE = (ROOT / "docs" / "own_rule.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "learning.md").read_text(encoding="utf-8")
 RULE = re.search(r"```python\n(class MonteCarloLearner.*?)```", PAGE, re.DOTALL)[1]
 EPISODES = 1000
 
