@@ -43,7 +43,13 @@ def read_some(reader, samples, rounds):
 def games(rounds):
     boards = [rl.Board.from_transcript(BLACK_PASSES + "e3"), random_game(4, 0)]
     names = "game.txt", "game.pgn", "game.ggf", "game.sgf"
-    samples = [rl.games_bytes(Path(name), [board]) for name in names for board in boards]
+    samples = [
+        rl.games_bytes(Path(name), [rl.Record.of(board)]) for name in names for board in boards
+    ]
+    resigned = rl.Record.of(boards[0], players=("Ann", "Bo"))
+    resigned.resign("black")
+    samples += [rl.games_bytes(Path(name), [resigned]) for name in names]
+    samples.append(b"name,moves\nAnn,f5d6\n")
     wthor_header = struct.pack("<4BIHH4B", 20, 1, 1, 1, 1, 0, 2001, 8, 0, 0, 0)
     wthor_game = struct.pack("<3H2B60s", 0, 0, 0, 0, 0, b"8@")
     samples += [wthor_header + wthor_game, "1. f5 d6\n2. c3".encode("utf-16")]

@@ -48,7 +48,7 @@ UNFINISHED = [name for name, run in RUNS.items() if run["ends_at"]]
 LEARNED_A_ROUND_LATE = "format-1/", "format-2/", "format-3/"  # and so stored pending samples
 
 NETWORK = "checkpoint board-size device threads"
-AGENT = f"{NETWORK} agent mcts-sims move-time exact-empties evaluator gtp-timeout"
+AGENT = f"{NETWORK} agent mcts-sims move-time exact-empties evaluator gtp-timeout c-puct"
 FLAGS = {
     "train": f"{NETWORK} minutes episodes eval-every eval-games init-checkpoint overwrite algo "
     "network seed shaping width depth batch-size learning-rate temperature td-lambda entropy "
@@ -70,14 +70,14 @@ PARAMETERS = {
     "Board": "size",
     "Games": "count size",
     "load_network": "checkpoint board_size network",
-    "load_agent": "spec checkpoint board_size evaluator exact_empties move_time seed",
+    "load_agent": "spec checkpoint board_size evaluator exact_empties move_time seed c_puct",
     "play_match": "agent opponent games board_size seed",
     "read_games": "path size",
     "train": "checkpoint init_checkpoint overwrite device on_metrics",
 }
 BOARD = (
     "after copy count disc flips from_string from_transcript is_over legal_moves margin push size "
-    "to_string transcript turn undo observation players"
+    "to_string transcript turn undo observation players winner"
 )
 MATCH = (
     "games wins draws losses score score_ci elo mean_margin distinct_games seed elo_ci margin_ci"
@@ -168,13 +168,13 @@ def test_train_takes_its_flags_as_keywords_and_returns_a_network():
     flags = FLAGS["train"].replace("-", "_").split()
     not_given = dict.fromkeys(set(flags) - {"device", "overwrite"})
     network = rl.train(**{**not_given, **TINY_FLAGS, "episodes": 1})
-    require("size episodes policy value predict", dir(network))
+    require("size episodes policy value predict save", dir(network))
 
 
 def test_the_names_under_which_progress_is_stored(tiny):
     names = "episodes seconds budget_minutes budget_episodes first_episode first_second finished"
     stored = torch.load(tiny, weights_only=True)["training"]["progress"]
-    assert " ".join(stored) == f"{names} evaluated_at snapshots snapshots_kept rounds"
+    assert " ".join(stored) == f"{names} evaluated_at snapshots snapshots_kept rounds is_bots"
 
 
 def test_the_gtp_commands(cli):
@@ -308,14 +308,47 @@ def test_the_pending_samples_of_a_released_run_are_learned_once(name, monkeypatc
     assert len(samples["own"]) == len(*pending["own"].values()) > 0
 
 
+@pytest.fixture
+def learning_as_in_format_4(monkeypatch):
+    """The pattern trunk keeps its newer weights at zero, and trains its policy as it did then."""
+    trunk = rl.TRUNKS["pattern"]
+    build = trunk.__init__
+
+    def build_as_then(network, *shape, **more):
+        build(network, *shape, **more)
+        network.policy_pull = 1.0
+        network.policy_share = 0.7 if network.rules.size <= 8 else 0.5
+        network.access_table.rate_factor = 0
+        is_old = torch.arange(network.from_effects.in_features) < 11
+        network.from_effects.register_forward_pre_hook(lambda _, inputs: inputs[0] * is_old)
+
+    def step_as_then(matrix, orthogonalised=rl.orthogonalised):
+        """Muon's step grows with a matrix, and that of the effects had 11 columns."""
+        return orthogonalised(matrix) * ((11 / 21) ** 0.5 if matrix.shape[1] == 21 else 1)
+
+    monkeypatch.setattr(trunk, "__init__", build_as_then)
+    monkeypatch.setattr(rl, "orthogonalised", step_as_then)
+
+
 @pytest.mark.parametrize(
     "name", [one for one in UNFINISHED if not one.startswith(LEARNED_A_ROUND_LATE)]
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("learning_as_in_format_4")
 def test_a_released_run_finishes_with_the_answers_that_its_release_reached(name):
     """Which it does only if all that the optimisers remember arrives whole."""
     run = unpacked_run(name)
     require_outputs(train_on(run), run["finishes_with"])
+
+
+@pytest.mark.slow
+def test_a_released_run_trains_the_weights_that_it_lacked():
+    run = unpacked_run("format-4/unfinished")
+    before, after = rl.load_network(run["checkpoint"]).network, train_on(run).network
+    assert not before.access_table.weight.any()
+    assert not before.from_effects.weight[:, 11:].any()
+    assert after.access_table.weight.any()
+    assert after.from_effects.weight[:, 11:].any()
 
 
 def test_format_1_metrics_are_read():
@@ -409,4 +442,5 @@ def test_games_that_a_release_saved_are_read(name):
         assert game.origin().to_string() == saved["start"]
         assert (game.transcript(), game.to_string()) == (saved["transcript"], saved["end"])
         assert "players" not in saved or list(game.players) == saved["players"]
-        assert {"black": "white", "white": "black"}.get(game.resigned) == saved.get("winner")
+        if "winner" in saved or not game.is_over():
+            assert game.winner == saved.get("winner")

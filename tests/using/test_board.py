@@ -31,11 +31,17 @@ def test_a_forced_pass_is_a_ply():
 def test_empty_squares_count_for_the_winner():
     board = Board.from_transcript(WIPE_OUT)
     assert (board.is_over(), board.count(), board.margin()) == (True, (13, 0), 64)
-    assert board.legal_moves() == []
+    assert (board.legal_moves(), board.winner) == ([], "black")
+
+
+def test_only_a_finished_game_has_a_winner():
+    assert Board.from_transcript("f5").winner is None
+    assert Board.from_string("O" * 9 + "X" * 7 + " X").winner == "white"
 
 
 def test_a_draw_has_no_winner(cli):
-    assert Board.from_transcript(DRAW_4X4, 4).margin() == 0
+    board = Board.from_transcript(DRAW_4X4, 4)
+    assert (board.margin(), board.winner) == (0, None)
     assert "Draw, 8-8" in cli(f"play --start {DRAW_4X4} --board-size 4")
 
 
