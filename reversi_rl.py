@@ -397,6 +397,7 @@ class Positions:
     """A batch of positions with their legal moves: three bitboards [n]."""
 
     FEW = 6  # for each word. Below this, the rules are faster on plain ints than on arrays
+
     MANY = 10_000  # words. Above this, the arrays outgrow the processor's cache
 
     def __init__(self, rules: Rules, own: Bits, opp: Bits, moves: Bits | None = None) -> None:
@@ -422,6 +423,7 @@ class Positions:
         if count < self.FEW * self.rules.word_count:
             plain_ints = (bits.tolist() for bits in boards)
             return self.rules.batch(list(map(rule, *plain_ints)))
+
         parts = [slice(first, first + most) for first in range(0, count, most)]
         with np.errstate():  # which restores the buffer size
             np.setbufsize(256)  # NumPy copies a broadcast operand whose rows fit in its buffer
@@ -555,7 +557,9 @@ def full_precision() -> Iterator[None]:
     if (asked := products.fp32_precision) not in ("none", "ieee"):
         products.fp32_precision = "ieee"
     try:
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        with contextlib.ExitStack() as stack:
+            for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+                stack.enter_context(torch.autocast(device, enabled=False))
             yield
     finally:
         if asked not in ("none", "ieee"):
@@ -1093,10 +1097,9 @@ class Features:
     def counts(self, planes: Planes) -> Tensor:
         """[n, COUNTS]: each plane's count on each kind of square, and the empty squares' parity."""
         counts = np.zeros((self.COUNTS, len(planes.own)), np.uint8)
-        by_plane = counts[:-1].reshape(len(planes), len(PatternIndex.KINDS), -1)
-        for plane, by_kind in zip(planes, by_plane, strict=True):
-            for word in words_of(plane & self._kinds):
-                by_kind += np.bitwise_count(word)
+        by_kind = np.stack(planes)[:, None] & self._kinds  # [planes, kinds, n]
+        for word in words_of(by_kind):
+            counts[:-1] += np.bitwise_count(word).reshape(self.COUNTS - 1, -1)
         counts[-1] = (self.rules.squares - self.rules.count(planes.own | planes.opp)) & 1
         return torch.from_numpy(counts).T.float().mul_(self._scales)
 
