@@ -7339,6 +7339,9 @@ def typed_game(game: Found, so_far: Board) -> Record:
     label, remark = game.string[: game.start()], game.string[game.end() :]
     if len(first_squares(label)) > 1:
         require_title(label)
+    if re.search(rf"{SQUARE}$", label[-3:]):  # 5ff6 in 5ff6e6
+        doubt = f"{quoted(label)} may be a label or mistyped moves"
+        raise ReversiError(f"{doubt}; put a space after a label")
     board = Board.from_string(game["cells"]) if game["cells"] else so_far.copy()
     board.replay(game["moves"])
 
