@@ -10745,7 +10745,7 @@ def serve_command(args: Arguments) -> None:
     *search_flags(),
 )
 def bot_command(args: Arguments) -> None:
-    """Play one colour on a server. With --learn, it explores, and learns from each game.
+    """Play one colour on a server. With --learn, it explores and learns as it plays.
 
     example: bot --color black --learn
     """
