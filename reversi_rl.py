@@ -2349,9 +2349,10 @@ def require_writable(path: Path) -> None:
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise ReversiError(f"cannot write {path}: it is a folder, a device or read-only")
         path.parent.mkdir(parents=True, exist_ok=True)
-        trial = path.with_name(
-            f"{path.name[-50:]}.{new_identity()}.tmp"
-        )  # Windows refuses some names
+        with contextlib.suppress(FileNotFoundError):
+            path.stat()  # fails in another way for a name that the system does not allow
+        trial = path.with_name(f"{path.name[-50:]}.{new_identity()}.tmp")
+
         trial.touch(exist_ok=False)
         trial.unlink()
     except OSError as error:
@@ -4187,7 +4188,7 @@ def age_in(line: bytes, run: str) -> int | None:
     return None
 
 
-def locked(path: Path) -> IO[bytes]:
+def locked(path: Path, is_first: bool = False) -> IO[bytes]:
     """The file, open to append to, and held until it is closed or the process dies."""
     try:
         file = path.open("a+b", buffering=0)
@@ -4207,7 +4208,7 @@ def locked(path: Path) -> IO[bytes]:
         file.close()
         raise ReversiError(f"another run is writing {path}; stop it first") from None
     except OSError as error:
-        if path.suffix == ".jsonl":  # which says it once for a run
+        if is_first:  # of a run's locks, so that it is said once
             notice(f"Cannot lock {path} ({error.strerror}), so start no second trainer on it.")
     return file
 
@@ -4217,7 +4218,7 @@ class MetricsFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = locked(path)
+        self._file = locked(path, is_first=True)
 
     def claim(self, run: str, progress: Progress, source: Path, suffix: str = "") -> bool:
         """Start from the run's lines in `source`, up to its latest evaluation. Were there any?"""
