@@ -10943,6 +10943,8 @@ def main() -> None:
         flush_or_drop(sys.stderr)
 
     atexit.register(gc.freeze)  # or the exit spends half a second on collecting torch's objects
+    if status == 130:  # one more Ctrl-C would land in the interpreter's clean-up
+        atexit.register(signal.signal, signal.SIGINT, signal.SIG_IGN)
     if status:
         sys.exit(status)
 
