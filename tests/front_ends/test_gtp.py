@@ -150,7 +150,10 @@ def test_an_engine_that_resigns_loses_that_game_also_in_the_file(cli, name):
     (result,) = cli.json([*line, "--opponent", f"gtp:{FAKE} resign"])
     assert result["games"] == 6
     assert result["wins"] >= 4
-    assert [game.resigned for game in rl.read_games(name)] == ["", "", *["white", "black"] * 2]
+    games = rl.read_games(name)
+    assert [game.is_over() for game in games] == [True] * 2 + [False] * 4
+    assert [game.winner for game in games[2:]] == ["black", "white"] * 2
+    assert [str(game.outcome) for game in games[2:]] == ["White resigned", "Black resigned"] * 2
 
 
 def test_windows_paths_keep_their_backslashes_and_lose_their_quotes(monkeypatch):

@@ -84,8 +84,8 @@ def test_the_common_flags_come_first(help_of, command, common):
         ("eval", "--opponent-checkpoint", "the opponent's network"),
         ("eval", "--agent", "puct[:N]"),
         ("eval", "--c-puct", "1.5 for puct"),
-        ("train", "--eval-games", "0 for none"),
-        ("train", "--eval-games", "400 at the end"),
+        ("train", "--eval-games", "0 turns them off"),
+        ("train", "--eval-games", "the last: 400"),
     ],
 )
 def test_it_says_what_is_true_for_that_command(help_of, command, flag, words):
