@@ -1,18 +1,53 @@
-"""Today's script against the last release, which is taken from git. Run it on an idle machine."""
+"""Today's script against the last release, which is taken from git. Run it on an idle machine.
 
+Set REVERSI_NOW to a commit, to measure that in place of today's script.
+"""
+
+import contextlib
+import functools
+import io
+import itertools
+import os
 import resource
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 
-from common import command, main, report, rl, support, timed_match, versus
+from common import (
+    command,
+    compare,
+    main,
+    mean_and_interval,
+    report,
+    rl,
+    support,
+    timed_match,
+    training_rounds,
+    versus,
+)
 from releases import released_file, released_module
 from turns import train_in_turns
 
 RELEASE = "cbf51a1"
 THEN = [sys.executable, released_file(RELEASE)]
+COMMIT = os.environ.get("REVERSI_NOW")
+NOW = [sys.executable, released_file(COMMIT)] if COMMIT else support.SCRIPT
+
+SEEDED_AGENTS = "policy", "mcts:40", "bestfirst:40", "level:2", "level:7", "alphabeta:2", "greedy"
+
+
+def both_scripts():
+    return released_module(COMMIT) if COMMIT else rl, released_module(RELEASE)
+
+
+def released_network():
+    """The release's own 8x8 network, which both scripts can open."""
+    return released_file(RELEASE, "checkpoints/pretrained_8x8.pt")
 
 
 def both_train(name, flags):
-    train_in_turns({"now": support.SCRIPT, "then": THEN}, flags)
+    train_in_turns({"now": NOW, "then": THEN}, flags)
     now, then = map(support.episodes_of, ("now.pt", "then.pt"))
     report(name, f"{now:,} games now, {then:,} then")
     report("Now against then", versus("now.pt", "then.pt", "bestfirst:1", 3000))
@@ -32,12 +67,12 @@ def other_sizes():
         both_train(f"A minute on {size}x{size}", f"--minutes 1 --threads 1 --board-size {size}")
 
 
-class ReleasedMcts:
-    """The release's agent takes only the release's boards."""
+class TimedMcts:
+    """A script's agent takes only that script's boards."""
 
-    def __init__(self, **options):
-        self.script = released_module(RELEASE)
-        self.agent = self.script.load_agent("mcts", rl.shipped_checkpoint(8), **options)
+    def __init__(self, script):
+        self.script = script
+        self.agent = script.load_agent("mcts", released_network(), move_time=0.02)
 
     def choose(self, board):
         theirs = self.script.Board.from_transcript(board.transcript())
@@ -45,17 +80,95 @@ class ReleasedMcts:
 
 
 def mcts():
-    now = rl.load_agent("mcts", "shipped", move_time=0.02)
-    then = ReleasedMcts(move_time=0.02, exact_empties=0)
+    now, then = map(TimedMcts, both_scripts())
     report("mcts at 0.02 s, now against then", timed_match(now, then, 300))
 
 
 def eval_time():
-    for name, options in ("now", {}), ("then", {"program": THEN}):
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        command(f"eval --agent mcts --checkpoint {rl.shipped_checkpoint(8)}", **options)
-        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    for name, program in ("now", NOW), ("then", THEN):
+        # The levels play by the shipped network, which each script looks for beside itself.
+        with beside_the_released_network(program) as copy:
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            command("eval --agent mcts", program=copy)
+            seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         report(f"CPU time of eval, {name}", f"{seconds:.1f} s")
 
 
-main(__doc__, half_a_minute, five_minutes, other_sizes, mcts, eval_time)
+@contextlib.contextmanager
+def beside_the_released_network(program):
+    python, script = program
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "checkpoints").mkdir()
+        shutil.copy(released_network(), Path(folder, "checkpoints", "pretrained_8x8.pt"))
+        yield [python, shutil.copy(script, Path(folder, "reversi_rl.py"))]
+
+
+def weights_after_training(script, algo, trunk):
+    flags = {"board_size": 6, "width": 16, "batch_size": 32, "episodes": 100, "seed": 1}
+    with contextlib.redirect_stderr(io.StringIO()):
+        trained = script.train(algo=algo, network=trunk, eval_games=2, **flags)
+    return trained.network.state_dict()
+
+
+def games_of_a_match(script, spec):
+    with contextlib.redirect_stderr(io.StringIO()):  # not every agent needs the seed
+        agent = script.load_agent(spec, released_network(), seed=1)
+    result = script.play_match(agent, script.load_agent("greedy", seed=2), games=6, seed=3)
+    return [board.transcript() for board in result.boards]
+
+
+def same_results():
+    """For a change that is meant to keep what the script does. It exits with 1 if one differs."""
+    scripts, alike = both_scripts(), []
+    for algo, trunk in itertools.product(scripts[1].LEARNERS, scripts[1].TRUNKS):
+        now, then = (weights_after_training(script, algo, trunk) for script in scripts)
+        alike.append(now.keys() == then.keys() and all(now[key].equal(then[key]) for key in now))
+        report(f"Weights of {algo} with the {trunk} trunk", "the same" if alike[-1] else "DIFFER")
+
+    for spec in SEEDED_AGENTS:
+        now, then = (games_of_a_match(script, spec) for script in scripts)
+        alike.append(now == then)
+        report(f"Games of {spec}", "the same" if alike[-1] else "DIFFER")
+    if not all(alike):
+        sys.exit(1)
+
+
+def rounds_of(script):
+    return training_rounds(script.load_network(released_network()), script)
+
+
+def single_moves(script, spec):
+    agent = script.load_agent(spec, released_network())
+    games = (support.random_game(8, seed, empties=50 - 8 * seed) for seed in range(4))
+    boards = [script.Board.from_transcript(game.transcript()) for game in games]
+    return lambda: len([agent.choose(board) for board in boards])
+
+
+def games_side_by_side(script, spec):
+    agent = script.load_agent(spec, released_network())
+
+    def work():
+        result = script.play_match(agent, script.load_agent("greedy", seed=0), games=6)
+        return sum(len(board.plies) for board in result.boards) / 2
+
+    return work
+
+
+def speed():
+    """Both scripts work on the same network. A ratio above 1 means that today's is faster."""
+    jobs = {"Moves of training": rounds_of}
+    for spec in "mcts:200", "bestfirst:200":
+        jobs[f"Single moves of {spec}"] = functools.partial(single_moves, spec=spec)
+        jobs[f"Moves of {spec} in a match"] = functools.partial(games_side_by_side, spec=spec)
+
+    for name, work_for in jobs.items():
+        now, then = map(work_for, both_scripts())
+        rates = compare({f"{name}, now": now, f"{name}, then": then}, seconds=0.7, repeats=5)
+        report("Now over then", mean_and_interval(rates[:, 0] / rates[:, 1]))
+
+
+main(
+    __doc__,
+    *(half_a_minute, five_minutes, other_sizes, mcts, eval_time, speed),
+    optional=[same_results],
+)

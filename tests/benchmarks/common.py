@@ -152,9 +152,9 @@ def compare(measures, seconds=1, repeats=5):
     return rates
 
 
-def training_rounds(network):
+def training_rounds(network, script=rl):
     """A function that plays and learns for one round of the largest batch. It returns its moves."""
-    run = rl.restored_run(network, "cpu")
+    run = script.restored_run(network, "cpu")
     torch.set_flush_denormal(True)
 
     def work():

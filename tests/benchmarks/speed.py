@@ -1,10 +1,20 @@
 """The speed of the engine, the search and training. Run it on an idle machine.
 
 The part `games` needs: pip install pgx
+The part `search_memory` needs Linux.
 """
+
+import multiprocessing
+import re
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 from common import (
+    Timed,
     compare,
     main,
     mean_and_interval,
@@ -17,6 +27,8 @@ from common import (
 from torch import nn
 
 GAMES = 4096
+MOVES_BY_SECONDS, GTP_MOVES = {0.02: 200, 0.1: 100, 1: 23, 10: 6}, 12
+LONG_SEARCHES = {"mcts": 200_000, "bestfirst": 200_000, "puct": 20_000}  # puct is far slower
 
 
 def our_steps():
@@ -101,4 +113,77 @@ def own_module():
         report("The module's share of the speed", mean_and_interval(rates[:, 1] / rates[:, 0]))
 
 
-main(__doc__, games, search, own_module)
+def play_as_black(player, moves):
+    """That many moves, in games against a level. Their ends are left out, as they get solved."""
+    opponent = rl.load_agent("level:7", "shipped", seed=0)
+    while len(player.times) < moves:
+        board = rl.Board()
+        while board.empties() > 14 and board.moves and len(player.times) < moves:
+            board.push((player if board.turn == "black" else opponent).choose(board))
+            board.pass_if_forced()
+
+
+def report_times(name, times, asked):
+    median, largest = statistics.median(times) / asked, max(times) / asked
+    report(name, f"median {median:.2f} and at most {largest:.2f} of it, in {len(times)} moves")
+
+
+def times_through_gtp(word, moves):
+    """The engine plays both sides, with two seconds for each move."""
+    times = []
+    with support.running(f"gtp --agent {word} --checkpoint shipped --move-time 10") as engine:
+
+        def ask(line):
+            print(line, file=engine.stdin, flush=True)
+            reply, _ = engine.stdout.readline(), engine.stdout.readline()
+            assert reply.startswith("="), reply
+
+        ask("time_settings 0 2 1")
+        for move in range(moves):
+            began = time.perf_counter()
+            ask(f"genmove {'bw'[move % 2]}")
+            times.append(time.perf_counter() - began)
+    return times
+
+
+def move_time():
+    """A search that reaches its limit of memory, or solves the game, ends early."""
+    allowed = rl.GtpClock(0, 2, 1).allowance(rl.Board())
+    for word in rl.SEARCHES:
+        for seconds, moves in MOVES_BY_SECONDS.items():
+            player = Timed(rl.load_agent(word, "shipped", move_time=seconds))
+            play_as_black(player, moves)
+            report_times(f"{word} at {seconds:g} s", player.times, seconds)
+        times = times_through_gtp(word, GTP_MOVES)
+        report_times(f"{word} through GTP, allowed {allowed:.2f} s of 2", times, allowed)
+
+
+def megabytes(field):
+    status = Path("/proc/self/status").read_text(encoding="utf-8")
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
+
+
+def growth_of_memory(word, size, count):
+    """In the middle of a game, where a position has the most moves. In MB."""
+    torch.set_num_threads(1)
+    network = support.network_for(size)
+    trained = replace(rl.untrained({"board_size": size, "width": 8}), network=network)
+    board = support.random_game(size, 0, empties=max(12, 2 * size**2 // 3))
+    rl.load_agent(f"{word}:50", trained).choose(board)  # torch sets itself up at its first call
+
+    before = megabytes("VmRSS")
+    rl.load_agent(f"{word}:{count}", trained).choose(board)
+    return megabytes("VmHWM") - before
+
+
+def search_memory():
+    """The manual says that a search ends at about 250 MB."""
+    for word, count in LONG_SEARCHES.items():
+        for size in 4, 8, 10, 16:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh_process:
+                growth = fresh_process.submit(growth_of_memory, word, size, count).result()
+            report(f"{word}:{count} on {size}x{size}", f"{growth:.0f} MB more")
+
+
+if __name__ == "__main__":  # the processes of `search_memory` import this file
+    main(__doc__, games, search, own_module, move_time, search_memory)
