@@ -5282,7 +5282,7 @@ class Puct(Mcts):
             if not (counts > 0).any():
                 return
             self.simulate(counts)
-            if (ended := time.monotonic()) + (ended - began) / 2 > deadline:  # half a step on
+            if (ended := time.monotonic()) + 0.7 * (ended - began) > deadline:  # most of a step on
                 return
 
     def _next_simulations(self, count: int) -> Array:
