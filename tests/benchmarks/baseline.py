@@ -1,6 +1,7 @@
 """Today's script against the last release, which is taken from git. Run it on an idle machine.
 
 Set REVERSI_NOW to a commit, to measure that in place of today's script.
+Set REVERSI_SEEDS to the seeds of the long runs, if they are not to be "0 1".
 """
 
 import contextlib
@@ -26,14 +27,15 @@ from common import (
     training_rounds,
     versus,
 )
-from releases import released_file, released_module
+from releases import RELEASE, InAnotherScript, released_file, released_module
 from turns import train_in_turns
 
-RELEASE = "cbf51a1"
+
 THEN = [sys.executable, released_file(RELEASE)]
 COMMIT = os.environ.get("REVERSI_NOW")
 NOW = [sys.executable, released_file(COMMIT)] if COMMIT else support.SCRIPT
 
+SEEDS = os.environ.get("REVERSI_SEEDS", "0 1").split()
 SEEDED_AGENTS = "policy", "mcts:40", "bestfirst:40", "level:2", "level:7", "alphabeta:2", "greedy"
 
 
@@ -50,7 +52,8 @@ def both_train(name, flags):
     train_in_turns({"now": NOW, "then": THEN}, flags)
     now, then = map(support.episodes_of, ("now.pt", "then.pt"))
     report(name, f"{now:,} games now, {then:,} then")
-    report("Now against then", versus("now.pt", "then.pt", "bestfirst:1", 3000))
+    for agent in "bestfirst:1", "policy":
+        report(f"Now against then, {agent}", versus("now.pt", "then.pt", agent, 3000))
 
 
 def half_a_minute():
@@ -59,29 +62,31 @@ def half_a_minute():
 
 
 def five_minutes():
-    both_train("The default run on two cores", "--threads 2")
+    for seed in SEEDS:
+        both_train(f"The default run on two cores, seed {seed}", f"--threads 2 --seed {seed}")
+
+
+def five_minutes_by_mcts():
+    """After `five_minutes`, whose last networks play. Each has its own script's search."""
+    report("mcts at 0.05 s, now against then", mcts_match(["now.pt", "then.pt"], 0.05, 400))
 
 
 def other_sizes():
-    for size in 6, 10:
-        both_train(f"A minute on {size}x{size}", f"--minutes 1 --threads 1 --board-size {size}")
+    for size, seed in itertools.product((10, 6), SEEDS):
+        flags = f"--minutes 1 --threads 1 --board-size {size} --seed {seed}"
+        both_train(f"A minute on {size}x{size}, seed {seed}", flags)
 
 
-class TimedMcts:
-    """A script's agent takes only that script's boards."""
-
-    def __init__(self, script):
-        self.script = script
-        self.agent = script.load_agent("mcts", released_network(), move_time=0.02)
-
-    def choose(self, board):
-        theirs = self.script.Board.from_transcript(board.transcript())
-        return self.agent.choose(theirs if theirs.turn == board.turn else theirs.after("pass"))
+def mcts_match(checkpoints, seconds, games):
+    now, then = (
+        InAnotherScript(script, script.load_agent("mcts", checkpoint, move_time=seconds))
+        for script, checkpoint in zip(both_scripts(), checkpoints, strict=True)
+    )
+    return timed_match(now, then, games)
 
 
 def mcts():
-    now, then = map(TimedMcts, both_scripts())
-    report("mcts at 0.02 s, now against then", timed_match(now, then, 300))
+    report("mcts at 0.02 s, now against then", mcts_match([released_network()] * 2, 0.02, 300))
 
 
 def eval_time():
@@ -169,6 +174,6 @@ def speed():
 
 main(
     __doc__,
-    *(half_a_minute, five_minutes, other_sizes, mcts, eval_time, speed),
+    *(half_a_minute, five_minutes, five_minutes_by_mcts, other_sizes, mcts, eval_time, speed),
     optional=[same_results],
 )

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from common import support
 
+RELEASE = "cbf51a1"  # the last one
+
 
 @functools.cache
 def folder():
@@ -30,3 +32,14 @@ def released_module(commit):
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+class InAnotherScript:
+    """A script's agent takes only that script's boards."""
+
+    def __init__(self, script, agent):
+        self.script, self.agent = script, agent
+
+    def choose(self, board):
+        theirs = self.script.Board.from_transcript(board.transcript(), board.size)
+        return self.agent.choose(theirs if theirs.turn == board.turn else theirs.after("pass"))

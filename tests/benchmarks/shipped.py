@@ -18,7 +18,9 @@ from common import (
     rl,
     score,
     timed_match,
+    versus,
 )
+from releases import RELEASE, InAnotherScript, released_file, released_module
 
 NETWORK = rl.shipped_checkpoint(8)
 
@@ -32,6 +34,36 @@ def endgames():
 def six_by_six():
     for agent in "policy", "bestfirst:200":
         report(f"6x6, {agent}, disc loss", disc_loss(rl.shipped_checkpoint(6), agent, "exact-6x6"))
+
+
+def replaced(size):
+    """The network of that size in the last release."""
+    return released_file(RELEASE, f"checkpoints/pretrained_{size}x{size}.pt")
+
+
+def against_the_release():
+    for size in 6, 8, 10:
+        for agent in "bestfirst:1", "policy":
+            result = versus(rl.shipped_checkpoint(size), replaced(size), agent, 3000)
+            report(f"{size}x{size}, {agent}, against the network of {RELEASE}", result)
+
+
+def mcts_against_the_release():
+    """Each script plays its own network, at the speed that it has for it."""
+    script = released_module(RELEASE)
+    then = InAnotherScript(script, script.load_agent("mcts", replaced(8), move_time=0.05))
+    now = rl.load_agent("mcts", NETWORK, move_time=0.05)
+    report(f"mcts at 0.05 s, against that of {RELEASE}", timed_match(now, then, 400))
+
+
+def levels_against_the_release():
+    """A level should mean what it meant."""
+    script = released_module(RELEASE)
+    for level in range(1, 8):
+        now = rl.load_agent(f"level:{level}", NETWORK, seed=0)
+        then = InAnotherScript(script, script.load_agent(f"level:{level}", replaced(8), seed=1))
+        result = rl.play_match(now, then, 400)
+        report(f"level:{level} against that of {RELEASE}", score(vars(result)))
 
 
 def ntest():
@@ -113,6 +145,9 @@ main(
     __doc__,
     endgames,
     six_by_six,
+    against_the_release,
+    mcts_against_the_release,
+    levels_against_the_release,
     ntest,
     searches,
     levels,
