@@ -30,7 +30,6 @@ from common import (
 from releases import RELEASE, InAnotherScript, released_file, released_module
 from turns import train_in_turns
 
-
 THEN = [sys.executable, released_file(RELEASE)]
 COMMIT = os.environ.get("REVERSI_NOW")
 NOW = [sys.executable, released_file(COMMIT)] if COMMIT else support.SCRIPT
