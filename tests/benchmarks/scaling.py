@@ -1,39 +1,96 @@
-"""What more ranks bring. Run all but `worth` on an idle machine, with a core for each rank."""
+"""What more ranks bring. Run all but `worth` and `exchange` on an idle machine."""
 
+import json
+import statistics
+import sys
 import time
+from pathlib import Path
 
-from common import command, main, ranks, report, rl, support, train, versus
+from common import command, main, report, rl, support, versus
+from releases import released_file
+from turns import train_in_turns
 
-QUIET = "--eval-every 1000000000 --eval-games 1"
+RELEASE = "cbf51a1"
+QUIET = "--eval-games 0"
 GAMES_EACH = 35_000  # which four ranks play in about 400 rounds
+WARM_UP_ROUNDS, TIMED_ROUNDS = 3, 10
+
 AT_HALF_SPEED = """
 def slowed(method):
     def run(*args):
-        began, result = rl.time.monotonic(), method(*args)
-        rl.time.sleep(rl.time.monotonic() - began)
+        began, result = time.monotonic(), method(*args)
+        time.sleep(time.monotonic() - began)
         return result
     return run
-if rl.os.environ["RANK"] == "1":
-    rl.Run.play, rl.Run.learn = slowed(rl.Run.play), slowed(rl.Run.learn)
+if HELPER in os.environ:
+    Run.play, Run.learn = slowed(Run.play), slowed(Run.learn)
 """
 IN_LOCK_STEP = """
-rl.Trainer.begin_round = lambda self, begin_round=rl.Trainer.begin_round: (
+Trainer.begin_round = lambda self, begin_round=Trainer.begin_round: (
     self._paces.fill(1) or begin_round(self)
 )
 """
 
+# Other threads read and write the pipes, also during a round. So all the CPU time of the process,
+# but for what its main thread spends on playing and learning, counts as the exchange.
+TIMING_EACH_ROUND = """
+def training_loop(run, supervisor):
+    for _ in range(ROUNDS):
+        supervisor.begin_round()
+        process_began, thread_began = time.process_time(), time.thread_time()
+        run.learn(run.play(run.settings.batch_size, lambda games_ended: False))
+        worked = time.thread_time() - thread_began
+        supervisor.end_round()
+        exchanged = time.process_time() - process_began - worked
+        print(json.dumps([supervisor._ranks.count, worked, exchanged]), flush=True)
+    os._exit(0)  # the budget is not spent, and nothing is to be saved
+"""
+
+
+def script_with(patch):
+    """An edited copy, since helpers run the script from its file."""
+    source, start = Path(rl.__file__).read_text(encoding="utf-8"), '\nif __name__ == "__main__"'
+    assert source.count(start) == 1
+    Path("edited.py").write_text(source.replace(start, f"\n{patch}\n{start}"), encoding="utf-8")
+    return [sys.executable, "edited.py"]
+
+
+def two_ranks():
+    """With the evaluations that each version makes by default. Mind that its network may differ."""
+    programs = {"now": support.SCRIPT, "then": [sys.executable, released_file(RELEASE)]}
+    for seed in range(2):
+        train_in_turns(programs, f"--ranks 2 --minutes 1 --seed {seed}")
+        assert all(support.metrics_of(name)[-1]["ranks"] == 2 for name in programs)
+        now, then = map(support.episodes_of, ("now.pt", "then.pt"))
+        figures = f"{now:,} now, {then:,} at {RELEASE}: {now / then - 1:+.1%}"
+        report(f"Games in a minute on two ranks, seed {seed}", figures)
+
+
+def exchange():
+    """It counts CPU time, so the ranks may share cores."""
+    program = script_with(f"ROUNDS = {WARM_UP_ROUNDS + TIMED_ROUNDS}{TIMING_EACH_ROUND}")
+    for count in 2, 4, 8:
+        flags = f"--ranks {count} --episodes 1000000000 {QUIET}"
+        out, _ = command(f"train --overwrite --checkpoint timed.pt {flags}", program=program)
+        rounds = list(map(json.loads, out.splitlines()))[WARM_UP_ROUNDS:]
+        started, worked, exchanged = map(statistics.mean, zip(*rounds, strict=True))
+        assert started == count
+        times = f"{1000 * exchanged:.0f} ms, beside {1000 * worked:.0f} ms for a full-size round"
+        report(
+            f"The first rank's exchange with {count} ranks", f"{times}: {exchanged / worked:.0%}"
+        )
+
 
 def games_of_two(patch):
-    line = f"train --overwrite --checkpoint two.pt --minutes 0.4 {QUIET}"
-    with ranks.running_ranks(line, 2, f"exec({patch!r})") as processes:
-        assert all(process.wait() == 0 for process in processes)
+    line = f"train --overwrite --checkpoint two.pt --ranks 2 --minutes 0.4 {QUIET}"
+    command(line, program=script_with(patch))
     return support.episodes_of("two.pt")
 
 
 def slow_rank():
     """One rank of two at half speed leaves 75% of the computing power."""
     for batch in rl.Run.SMALLEST_BATCH, 2048:
-        fixed = f"rl.Run.SMALLEST_BATCH = {batch}"
+        fixed = f"Run.SMALLEST_BATCH = {batch}"
         whole = games_of_two(fixed)
         for name, patch in ("paced", ""), ("in lock step", IN_LOCK_STEP):
             share = games_of_two(fixed + AT_HALF_SPEED + patch) / whole
@@ -49,11 +106,12 @@ def start_up():
 
 def worth():
     """A simulation of four cores: it counts games and rounds, and not the clock."""
-    train("four", f"--ranks 4 --episodes {4 * GAMES_EACH} {QUIET}")
+    line = f"train --overwrite {QUIET} --checkpoint"
+    command(f"{line} four.pt --ranks 4 --episodes {4 * GAMES_EACH}")
     report("Rounds of each rank", rl.load_checkpoint("four.pt").training["progress"]["rounds"])
-    train("one", f"--episodes {3 * GAMES_EACH} {QUIET}")
+    command(f"{line} one.pt --episodes {3 * GAMES_EACH}")
     result = versus("four.pt", "one.pt", "bestfirst:1", 3000)
     report("Four ranks against one with three times a rank's games", result)
 
 
-main(__doc__, slow_rank, start_up, worth)
+main(__doc__, two_ranks, exchange, slow_rank, start_up, worth)

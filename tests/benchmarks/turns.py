@@ -38,7 +38,8 @@ class TurnTaker:
         pid = self.process.pid
         helpers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         for each in pid, *map(int, helpers):
-            os.kill(each, number)
+            with contextlib.suppress(ProcessLookupError):  # a helper has just ended
+                os.kill(each, number)
 
     def stop(self):
         self.send(signal.SIGSTOP)
