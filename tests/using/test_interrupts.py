@@ -124,13 +124,12 @@ def test_ctrl_c_is_heeded_after_one_turn_of_a_match_which_is_played_later(cli, m
 def test_ctrl_c_anywhere_in_a_progress_bars_constructor_is_quiet(cli, monkeypatch):
     """The half-built bar then fails in its finaliser."""
 
-    class Interrupted(rl.tqdm):
-        def __setattr__(self, name, value):
-            if not hasattr(self, "start_t") and next(assignments) == moment:
-                signal.raise_signal(signal.SIGINT)
-            super().__setattr__(name, value)
+    def assign(bar, name, value):
+        if not hasattr(bar, "start_t") and next(assignments) == moment:
+            signal.raise_signal(signal.SIGINT)
+        object.__setattr__(bar, name, value)
 
-    monkeypatch.setattr(rl, "tqdm", Interrupted)
+    monkeypatch.setattr(rl.tqdm, "__setattr__", assign)
     assignments, moment = itertools.count(), None
     cli(SOLVE)
     moments = range(0, next(assignments), 3)
@@ -332,7 +331,10 @@ def test_time_asleep_is_not_training_time():
 @pytest.mark.slow
 @pytest.mark.windows
 def test_a_second_ctrl_c_ends_a_round_that_takes_for_ever():
-    stuck = patched("rl.Run.play = lambda *_: (open('stuck', 'w').close(), rl.time.sleep(999))")
+    stuck = patched(
+        "rl.Run.play = lambda *_: (open('stuck', 'w').close(), rl.time.sleep(999)); "
+        "rl.atexit.register(rl.signal.raise_signal, rl.signal.SIGINT)"  # one more, as it leaves
+    )
     with running(f"train {TINY} --checkpoint run.pt", program=stuck) as process:
         wait_until(Path("stuck").exists)
         wait_until(lambda: send_ctrl_c(process) or process.poll())

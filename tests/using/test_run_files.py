@@ -339,11 +339,14 @@ def test_digits_after_a_dot_are_no_suffix(cli):
     assert sorted(os.listdir()) == ["lr0.01", "lr0.01.jsonl"]
 
 
-@pytest.mark.parametrize("path", ["file/run.pt", "folder", "run.jsonl", "x" * 300 + ".pt"], ids=len)
+TOO_LONG = pytest.param("x" * 300 + ".pt", marks=needs_posix("an error of its own for a long name"))
+
+
+@pytest.mark.parametrize("path", ["file/run.pt", "folder", "run.jsonl", TOO_LONG], ids=len)
 def test_an_unwritable_path_is_refused(cli, path):
     Path("file").touch()
     Path("folder").mkdir()
-    assert path in cli.error(f"train {TINY} --checkpoint {path}")
+    assert str(Path(path)) in cli.error(f"train {TINY} --episodes 20 --checkpoint {path}")
 
 
 def test_a_shipped_network_is_never_overwritten(cli):

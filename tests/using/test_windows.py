@@ -147,13 +147,12 @@ def test_pipes_carry_utf_8(monkeypatch):
 @only_on_windows
 @pytest.mark.slow
 @pytest.mark.usefixtures("stalled_engine")
-def test_an_engine_behind_a_batch_file_times_out():
+def test_an_engine_behind_a_batch_file_times_out(cli):
     Path("engine.bat").write_text(f"@{ENGINE} stall\n", encoding="oem")
     began = time.monotonic()
-    result = run([*EVAL, "--opponent", r"gtp:.\engine.bat", "--gtp-timeout", 10])
+    cli([*EVAL, "--opponent", r"gtp:.\engine.bat", "--gtp-timeout", 10], status=1)
     assert time.monotonic() - began < 200  # the engine sleeps for 600 s
-    assert result.returncode == 1
-    assert "did not answer 'genmove" in result.stderr
+    assert "did not answer 'genmove" in cli.err
 
 
 def test_a_quoted_path_inside_an_engines_argument_stays_one_argument(cli):
