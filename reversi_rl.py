@@ -4640,13 +4640,15 @@ def rank_count(run: Run, asked: int | None, cores: int) -> int:
 
 
 def code_of(module: nn.Module | None) -> list[object]:
-    """What a rank runs: this script, the user's classes, and the functions in their files."""
+    """What a rank runs: this script, the user's classes, and the functions that those call."""
     parts = module.modules() if module is not None else ()
     classes = [kind for part in parts for kind in type(part).__mro__]
     own = [kind for kind in classes if kind.__module__.partition(".")[0] != "torch"]
-    homes = [*own, *(sys.modules[kind.__module__] for kind in own if kind is not object)]
-    members = (member for home in homes for member in vars(home).values())
-    return [SCRIPT_CODE, *(member.__code__ for member in members if inspect.isfunction(member))]
+    functions = [one for kind in own for one in vars(kind).values() if inspect.isfunction(one)]
+    for function in functions:  # a list that grows meanwhile
+        named = map(function.__globals__.get, function.__code__.co_names)
+        functions += [one for one in named if inspect.isfunction(one) and one not in functions]
+    return [SCRIPT_CODE, *(function.__code__ for function in functions)]
 
 
 def with_helpers(run: Run, count: int, request: Request, at_exit: contextlib.ExitStack) -> Ranks:

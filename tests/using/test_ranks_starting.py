@@ -203,6 +203,15 @@ def test_a_module_whose_file_was_edited_trains_on_one_rank(capsys, imported, old
     assert "the code on disk has changed" in capsys.readouterr().err
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("helpers")
+def test_a_function_that_the_module_never_calls_may_differ(imported):
+    """As one does that is defined under `if __name__ == "__main__"`."""
+    module = imported(EXPERIMENT + "\ndef report(line): print(line)\n").Net()
+    Path("exp.py").write_text(EXPERIMENT, encoding="utf-8")
+    assert ranks_that_train(module) == 2
+
+
 def test_a_class_in_the_main_script_must_move_to_a_file_of_its_own(capsys, helpers, imported):
     in_main = type("Mine", (imported(EXPERIMENT).Net,), {"__module__": "__main__"})
     assert ranks_that_train(in_main()) == 1
