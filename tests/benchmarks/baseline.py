@@ -55,6 +55,16 @@ def both_train(name, flags):
         report(f"Now against then, {agent}", versus("now.pt", "then.pt", agent, 3000))
 
 
+def two_ranks():
+    """With the evaluations that each version makes by default. Mind that its network may differ."""
+    for seed in SEEDS:
+        train_in_turns({"now": NOW, "then": THEN}, f"--ranks 2 --minutes 1 --seed {seed}")
+        assert all(support.metrics_of(name)[-1]["ranks"] == 2 for name in ("now", "then"))
+        now, then = map(support.episodes_of, ("now.pt", "then.pt"))
+        figures = f"{now:,} now, {then:,} then: {now / then - 1:+.1%}"
+        report(f"Games in a minute on two ranks, seed {seed}", figures)
+
+
 def half_a_minute():
     for seed in range(3):
         both_train(f"30 s on one core, seed {seed}", f"--minutes 0.5 --threads 1 --seed {seed}")
@@ -173,6 +183,7 @@ def speed():
 
 main(
     __doc__,
-    *(half_a_minute, five_minutes, five_minutes_by_mcts, other_sizes, mcts, eval_time, speed),
+    *(half_a_minute, five_minutes, five_minutes_by_mcts, other_sizes),
+    *(two_ranks, mcts, eval_time, speed),
     optional=[same_results],
 )

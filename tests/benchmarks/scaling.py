@@ -7,10 +7,7 @@ import time
 from pathlib import Path
 
 from common import command, main, report, rl, support, versus
-from releases import released_file
-from turns import train_in_turns
 
-RELEASE = "cbf51a1"
 QUIET = "--eval-games 0"
 GAMES_EACH = 35_000  # which four ranks play in about 400 rounds
 WARM_UP_ROUNDS, TIMED_ROUNDS = 3, 10
@@ -53,17 +50,6 @@ def script_with(patch):
     assert source.count(start) == 1
     Path("edited.py").write_text(source.replace(start, f"\n{patch}\n{start}"), encoding="utf-8")
     return [sys.executable, "edited.py"]
-
-
-def two_ranks():
-    """With the evaluations that each version makes by default. Mind that its network may differ."""
-    programs = {"now": support.SCRIPT, "then": [sys.executable, released_file(RELEASE)]}
-    for seed in range(2):
-        train_in_turns(programs, f"--ranks 2 --minutes 1 --seed {seed}")
-        assert all(support.metrics_of(name)[-1]["ranks"] == 2 for name in programs)
-        now, then = map(support.episodes_of, ("now.pt", "then.pt"))
-        figures = f"{now:,} now, {then:,} at {RELEASE}: {now / then - 1:+.1%}"
-        report(f"Games in a minute on two ranks, seed {seed}", figures)
 
 
 def exchange():
@@ -114,4 +100,4 @@ def worth():
     report("Four ranks against one with three times a rank's games", result)
 
 
-main(__doc__, two_ranks, exchange, slow_rank, start_up, worth)
+main(__doc__, exchange, slow_rank, start_up, worth)
