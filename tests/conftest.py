@@ -16,7 +16,7 @@ from unittest import mock
 import pytest
 import torch
 import tqdm
-from support import TINY, before_calls, is_running, random_game, words
+from support import ON_WINDOWS, TINY, before_calls, is_running, random_game, wait_until, words
 
 import reversi_rl as rl
 
@@ -134,12 +134,17 @@ def helpers(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def stalled_engine():
-    """Ends what is left of fake_engine.py. Wine cannot end a process together with its children."""
+    """Nothing of fake_engine.py may be left, except under Wine, whose taskkill has no /t."""
+    noted = Path("misbehaving").absolute()
     yield
-    noted = Path("misbehaving")
-    for pid in filter(is_running, noted.read_bytes().split() if noted.exists() else ()):
-        with contextlib.suppress(OSError):  # it has ended meanwhile
-            os.kill(int(pid), signal.SIGTERM)
+    pids = list(map(int, noted.read_bytes().split()))
+    try:
+        if "WINEPREFIX" not in os.environ or not ON_WINDOWS:
+            wait_until(lambda: not any(map(is_running, pids)), 10)
+    finally:
+        for pid in filter(is_running, pids):
+            with contextlib.suppress(OSError):  # it has ended meanwhile
+                os.kill(pid, signal.SIGTERM)
 
 
 @pytest.fixture
