@@ -5723,11 +5723,12 @@ class EngineProcess:
 
     def close(self) -> None:
         if not self._errors.closed:
-            Background(self._reply_to, "quit")
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(1)
-            end_process(self._process)
-            self._errors.close()
+            with self._errors, contextlib.suppress(subprocess.TimeoutExpired):
+                try:
+                    Background(self._reply_to, "quit")
+                    self._process.wait(1)
+                finally:  # also if a further Ctrl-C cuts the wait short
+                    end_process(self._process)
 
 
 class GtpAgent(Agent):
