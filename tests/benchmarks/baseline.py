@@ -59,8 +59,9 @@ def two_ranks():
     """With the evaluations that each version makes by default. Mind that its network may differ."""
     for seed in SEEDS:
         train_in_turns({"now": NOW, "then": THEN}, f"--ranks 2 --minutes 1 --seed {seed}")
-        assert all(support.metrics_of(name)[-1]["ranks"] == 2 for name in ("now", "then"))
-        now, then = map(support.episodes_of, ("now.pt", "then.pt"))
+        lines = [support.metrics_of(name)[-1] for name in ("now", "then")]
+        assert [line["ranks"] for line in lines] == [2, 2]
+        now, then = (line["episodes"] for line in lines)
         figures = f"{now:,} now, {then:,} then: {now / then - 1:+.1%}"
         report(f"Games in a minute on two ranks, seed {seed}", figures)
 
