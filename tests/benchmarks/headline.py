@@ -26,7 +26,7 @@ def training():
 
 
 def ntest():
-    report("0.2 s a move against NTest at depth 10", against_ntest("default.pt", 0.2, 10, 100))
+    report("0.1 s a move against NTest at depth 10", against_ntest("default.pt", 0.1, 10, 100))
 
 
 def endgames():

@@ -67,7 +67,7 @@ def levels_against_the_release():
 
 
 def ntest():
-    report("0.2 s a move against NTest at depth 10", against_ntest(NETWORK, 0.2, 10, 50))
+    report("0.1 s a move against NTest at depth 10", against_ntest(NETWORK, 0.1, 10, 100))
 
 
 def searches():
