@@ -57,6 +57,7 @@ def with_losses(losses):
     return write_lines("run.jsonl", lines)
 
 
+@pytest.mark.slow
 def test_null_is_a_figure_that_is_not_known_yet(panels):
     scores, margins, value, policy = panels([with_losses([None, 0.4, 0.0])])
     assert scores.lines[0].get_xdata().tolist() == [0, 1, 2]

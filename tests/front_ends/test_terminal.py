@@ -295,6 +295,7 @@ def tables_in(out):
 
 
 @pytest.mark.parametrize("spec", ["mcts:30", "bestfirst:30", "level:6"])
+@pytest.mark.slow
 def test_why_prints_the_rows_of_search(cli, spec):
     rows = rl.load_agent(spec, board_size=6, seed=3).search(Board(6).after("c2"))
     out = cli(f"play --agent {spec} --board-size 6 --seed 3 --human-first", "c2\nwhy\n")
@@ -309,6 +310,7 @@ def test_why_prints_the_rows_of_search(cli, spec):
 @pytest.mark.parametrize(
     ("spec", "columns"), [("level:3", ["Prior", "Value"]), ("policy", ["Prior"])]
 )
+@pytest.mark.slow
 def test_why_has_only_the_columns_that_mean_something(cli, spec, columns):
     rows = rl.load_agent(spec, board_size=6, seed=3).search(Board(6).after("c2"))
     out = cli(f"play --agent {spec} --board-size 6 --seed 3 --human-first", "c2\nwhy\n")
@@ -321,6 +323,7 @@ def test_why_has_only_the_columns_that_mean_something(cli, spec, columns):
         assert words == [row.move, f"{row.prior:.1%}", *value]
 
 
+@pytest.mark.slow
 def test_why_is_the_search_that_chose_the_move_and_explains_a_less_visited_one(cli):
     line = "play --agent level:6 --opponent level:1 --board-size 6 --seed 0"
     out = cli(line, "\nwhy\n" * 12)

@@ -272,6 +272,7 @@ def test_an_estimate_in_a_review_is_the_reviews(pygame, reviewed):
 
 @pytest.mark.parametrize("actions", [["a2"], ["a2", "home"]])
 @pytest.mark.parametrize("has_answered", [False, True])
+@pytest.mark.slow
 def test_the_button_resigns_for_the_person_and_the_review_begins(pygame, actions, has_answered):
     click(game := window_game(Board(4)), actions[0])
     if has_answered:

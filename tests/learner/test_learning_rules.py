@@ -221,6 +221,7 @@ class Novel(rl.Learner):
 
 
 @pytest.mark.parametrize("size", [4, pytest.param(9, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_new_rule_is_one_class_and_one_entry(monkeypatch, size):
     monkeypatch.setitem(rl.LEARNERS, "novel", Novel)
     flags = {**TINY_FLAGS, "board_size": size, "algo": "novel", "episodes": 24, "boldness": 0.25}

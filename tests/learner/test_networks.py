@@ -18,6 +18,7 @@ SIZES = [*range(4, 12), *(pytest.param(size, marks=pytest.mark.slow) for size in
 
 @pytest.mark.parametrize("trunk", rl.TRUNKS)
 @pytest.mark.parametrize("size", SIZES)
+@pytest.mark.slow
 def test_only_legal_moves_get_probability(size, trunk):
     network, positions = network_for(size, trunk), positions_for(size, 4)
     logits, values = network.predict(positions)

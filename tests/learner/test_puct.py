@@ -27,6 +27,7 @@ def textbook_rows(board, simulations, c_puct):
 @pytest.mark.parametrize(
     ("simulations", "given", "c_puct"), [(1, None, 1.5), (20, None, 1.5), (8, 0, 0), (8, 6, 6)]
 )
+@pytest.mark.slow
 def test_its_rows_are_those_of_the_textbook_search(simulations, given, c_puct):
     agent = load_agent(f"puct:{simulations}", shipped_network(6), c_puct=given)
     for board in BOARDS:

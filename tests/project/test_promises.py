@@ -360,6 +360,7 @@ def test_format_1_metrics_are_read():
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_every_network_of_a_released_run_gives_its_answers(name):
     run = unpacked_run(name)
     for path, released in run["networks"].items():

@@ -27,6 +27,7 @@ def first_line(**flags):
 
 
 @pytest.mark.parametrize(("earlier", "first_share"), [(0, 1), (20, 0.635), (1000, 0.0345)])
+@pytest.mark.slow
 def test_a_further_budget_takes_the_end_of_one_long_schedule(tiny, earlier, first_share):
     network, lines = aged(Path("run.pt"), tiny, earlier), []
     rl.train(**TINY_FLAGS, checkpoint=network, episodes=20, on_metrics=lines.append)

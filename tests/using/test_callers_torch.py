@@ -96,6 +96,7 @@ def test_the_shipped_network_loads_and_gives_the_same_answers(state):
 
 
 @pytest.mark.parametrize("state", STATES)
+@pytest.mark.slow
 def test_a_conv_network_loads_and_gives_the_same_answers(state, tmp_path):
     path = untrained(tmp_path / "conv.pt", board_size=4, network="conv", width=8, depth=1)
     usual, inside, after = outcomes(state, lambda: answers_of(rl.load_network(path)))

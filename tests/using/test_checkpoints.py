@@ -51,6 +51,7 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.slow
 def test_a_damaged_checkpoint_is_named_and_kept(cli, tiny, damage):
     Path("bad.pt").write_bytes(data := DAMAGE[damage](tiny.read_bytes()))
     for command in ("eval", "play", f"train {TINY} --episodes 10"):
@@ -91,6 +92,7 @@ def test_what_is_saved_opens_however_large_its_replay_buffer(cli, monkeypatch, a
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "muon", "tables"])
+@pytest.mark.slow
 def test_a_checkpoint_whose_optimiser_lacks_a_name_is_called_damaged(cli, optimiser):
     def drop_a_name(content):
         state = content["training"][optimiser]

@@ -61,6 +61,7 @@ def write_files(contents):
         ("--ranks 12", 12),
     ],
 )
+@pytest.mark.slow
 def test_the_command_takes_a_rank_for_each_core_if_the_budget_is_a_minute_or_more(
     cli, machine, flags, ranks
 ):

@@ -56,6 +56,7 @@ def before(finished):
     return files_here()
 
 
+@pytest.mark.slow
 def test_all_that_a_run_writes_has_its_identity(before):
     identities = {rl.load_network(name).run for name in before if name.endswith(".pt")}
     assert identities == {line["run"] for line in metrics_of("run.pt")} != {None}
@@ -64,6 +65,7 @@ def test_all_that_a_run_writes_has_its_identity(before):
 
 
 @pytest.mark.parametrize(("name", "overwrite"), [("run.v2", False), ("run.bak", True)])
+@pytest.mark.slow
 def test_a_copy_leaves_the_first_runs_files_untouched(before, name, overwrite):
     shutil.copy("run.pt", name)
     train(name, snapshots=2, overwrite=overwrite)
@@ -136,6 +138,7 @@ def test_permissions_stay_and_pass_to_the_copies(before):
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 @needs_posix("a lock on the checkpoint itself")
+@pytest.mark.slow
 def test_a_second_trainer_is_refused_by_any_path(before, link):
     def second_trainer(line):
         link("run.pt", "latest.pt")

@@ -16,6 +16,7 @@ def on_6x6(spec, **options):
 
 
 @pytest.mark.parametrize("spec", WITH_A_SEARCH)
+@pytest.mark.slow
 def test_each_legal_square_has_a_row_and_the_first_is_the_one_played(spec):
     searching, choosing = on_6x6(spec), on_6x6(spec)
     for board in [Board(6), *playable(6, 18, 2), *playable(6, 4, 3)]:
@@ -32,6 +33,7 @@ def test_each_legal_square_has_a_row_and_the_first_is_the_one_played(spec):
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 50, 200])
+@pytest.mark.slow
 def test_the_visits_add_up_to_the_effort(count):
     for board in playable(6, 24, 2):
         assert sum(row.visits for row in on_6x6(f"mcts:{count}").search(board)) == count

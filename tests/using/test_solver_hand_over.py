@@ -8,6 +8,7 @@ from reversi_rl import load_agent
 
 
 @pytest.mark.parametrize("word", rl.SEARCHES)
+@pytest.mark.slow
 def test_no_solver_plays_unless_it_is_asked_for_and_named(cli, tiny, monkeypatch, word):
     solved = []
     before_calls(monkeypatch, rl.Search, "run", lambda search, *_: solved.append(search))

@@ -6,6 +6,7 @@ import pytest
 from support import TINY, TRAIN, metrics_of, same_weights
 
 
+@pytest.mark.slow
 def test_a_run_leaves_a_checkpoint_and_metrics_and_says_what_next(cli):
     out = cli(f"train {TINY} --episodes 300 --eval-every 100")
     assert sorted(os.listdir("checkpoints")) == ["reversi_4x4.jsonl", "reversi_4x4.pt"]

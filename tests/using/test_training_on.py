@@ -23,6 +23,7 @@ def test_the_last_finished_network_can_be_had_back(cli):
     assert sorted(os.listdir()) == ["run.jsonl", "run.previous.pt", "run.pt"]
 
 
+@pytest.mark.slow
 def test_after_a_bot_the_network_from_before_is_the_bots(cli, tiny, learning_bot):
     Path("run.pt").write_bytes(tiny.read_bytes())
     cli(f"{learning_bot} --checkpoint run.pt --games 3")
@@ -64,6 +65,7 @@ def test_a_contradicting_flag_is_refused(cli, tiny, flag, old, new):
     ("rule", "flag", "old", "new"),
     [("lookahead", "--learning-rate", 0.01, 0.0001), ("pg", "--entropy", 0.2, 0.1)],
 )
+@pytest.mark.slow
 def test_a_second_experiment_does_not_train_the_first_one_on(cli, rule, flag, old, new):
     cli(f"{UNNAMED} --algo {rule} {flag} {old}")
     before, second = files_here(), f"{UNNAMED} --algo {rule} {flag} {new}"
@@ -107,6 +109,7 @@ def test_a_network_that_python_trains_on_gets_that_notice_too(capsys, tiny):
 @pytest.mark.parametrize(
     "setting", ["--learning-rate 0.01", "--td-lambda 0.9", "--shaping 0.5", "--seed 1234567"]
 )
+@pytest.mark.slow
 def test_a_setting_that_is_left_out_is_not_kept_in_silence(cli, setting):
     cli(f"{UNNAMED} {setting}")
     cli(UNNAMED)

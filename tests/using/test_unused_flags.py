@@ -52,6 +52,7 @@ def test_load_agent_names_each_keyword_that_its_agent_does_not_use(capsys, tiny,
         ("--agent policy --opponent-checkpoint TINY --evaluator discs", ["--evaluator"]),
     ],
 )
+@pytest.mark.slow
 def test_in_a_match_one_player_that_uses_a_flag_is_enough(cli, tiny, flags, unused):
     cli(f"eval --games 1 --checkpoint TINY {flags}".replace("TINY", tiny.as_posix()))
     assert unused_in(cli.err) == unused
@@ -80,6 +81,7 @@ def no_server(monkeypatch, learning_bot):
         "bot --color black --games 1 --learn --agent WORD",
     ],
 )
+@pytest.mark.slow
 def test_every_command_tells_of_it_once(cli, tmp_path, tiny, line):
     (tmp_path / "run.pt").write_bytes(tiny.read_bytes())
     (tmp_path / "solved.obf").write_text(f"{rl.Board(4).to_string()}; a2:-10", encoding="utf-8")

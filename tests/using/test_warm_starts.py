@@ -52,6 +52,7 @@ def test_warm_starts_across_board_sizes(start_from, trunk, sizes):
         source = warm
 
 
+@pytest.mark.slow
 def test_a_warm_start_claims_no_more_than_its_origin(cli, tiny):
     cli(f"train {TINY} --board-size 5 --episodes 10 --init-checkpoint {tiny}")
     assert "(4x4)" in cli.err
@@ -101,12 +102,14 @@ def test_a_warm_start_on_the_same_board_copies_the_network_and_its_shaping(start
         assert ours == pytest.approx(theirs, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_warm_start_that_is_not_repeated_says_so(cli, tiny):
     cli(f"{TRAIN} --episodes 1 --init-checkpoint {tiny}")
     cli(f"{TRAIN} --episodes 1 --init-checkpoint other.pt")
     assert "other.pt is not read" in cli.err
 
 
+@pytest.mark.slow
 def test_a_warm_start_never_changes_the_rule_in_silence(cli):
     cli(f"train {TINY} --episodes 1 --algo pg --checkpoint pg.pt")
     warm = f"train {TINY} --episodes 1 --board-size 5 --init-checkpoint pg.pt --overwrite"

@@ -64,6 +64,7 @@ def test_a_score_is_shown_once_when_it_is_measured(cli, monkeypatch, costs, is_t
     assert re.search(r"games/s, value loss [\d.]+, policy loss [\d.]+", cli.err)
 
 
+@pytest.mark.slow
 def test_every_line_fits_80_columns_also_after_millions_of_games(cli, costs, tiny):
     costs(move=3)  # so that the bar is drawn too
     aged(Path("run.pt"), tiny, episodes=12_345_678)
@@ -83,6 +84,7 @@ def test_the_opponent_is_explained_before_the_first_score(cli):
     assert "minimax:3, which looks 3 moves ahead" in before_the_scores
 
 
+@pytest.mark.slow
 def test_train_and_eval_each_say_who_played(cli):
     out = cli(f"{TRAIN_FEW} --episodes 1 --eval-games 2")
     last = metrics_of("run.pt")[-1]

@@ -182,12 +182,14 @@ def files_read(monkeypatch):
         ("gtp --agent policy", "genmove b\nboardsize 4\ngenmove b\n"),
     ],
 )
+@pytest.mark.slow
 def test_a_command_reads_a_file_once_however_many_agents_use_it(cli, tiny, files_read, line, typed):
     Path("a.pt").write_bytes(tiny.read_bytes())
     cli(f"{line} --checkpoint a.pt", typed)
     assert files_read == ["a.pt"]
 
 
+@pytest.mark.slow
 def test_all_levels_share_one_reading_of_the_shipped_network(cli, files_read):
     cli("rate level:1 level:2 shipped policy --board-size 6 --games 1")
     assert files_read == ["pretrained_6x6.pt"]
