@@ -2743,13 +2743,15 @@ class Board:
     and take squares as numbers.
     """
 
-    players = ("", "")  # Black and White, whom only a `Record` knows
+    # Only a `Record` knows these.
+    players = ("", "")  # Black and White
+    outcome: Outcome | None = None
 
     def __init__(self, size: int = 8) -> None:
         self.rules = checked_rules(size)
         self.start = self.position = self.rules.start  # (own, opp)
-        self.moves: int = self.rules.moves(*self.position)
         self.black_to_move = True
+        self._moves: int | None = None
         self.plies: list[int] = []  # squares and passes
         self._past: list[tuple[int, int]] = []  # the latest positions; rebuilt when it runs out
 
@@ -2790,13 +2792,20 @@ class Board:
     def at(cls, rules: Rules, own: int, opp: int, black_to_move: bool) -> Board:
         board = cls(rules.size)
         board.start = board.position = own, opp
-        board.moves = rules.moves(own, opp)
+
         board.black_to_move = black_to_move
         return board
 
     @property
     def size(self) -> int:
         return self.rules.size
+
+    @property
+    def moves(self) -> int:
+        """As a bitboard. Replaying a game seldom asks for it, and so takes half as long."""
+        if self._moves is None:
+            self._moves = self.rules.moves(*self.position)
+        return self._moves
 
     @property
     def turn(self) -> str:
@@ -2806,7 +2815,7 @@ class Board:
     @property
     def winner(self) -> str | None:
         """The colour that has won; None for a draw or an unfinished game."""
-        margin = self.margin() if self.is_over() else 0
+        margin = self.margin_for("black") if self.has_ended() else 0
         return "black" if margin > 0 else "white" if margin else None
 
     def disc(self, square: str) -> str | None:
@@ -2923,10 +2932,13 @@ class Board:
         return self.rules.squares - (own | opp).bit_count()
 
     def has_ended(self) -> bool:
-        """By its last move. A `Record` may also end early."""
-        return self.is_over()
+        """By its last move, or early."""
+        return bool(self.outcome) or self.is_over()
 
     def margin_for(self, color: str) -> int:
+        """As clubs score it: whoever gives up loses by all the squares."""
+        if self.outcome:
+            return self.rules.squares * (1 if color == self.outcome.winner else -1)
         return self.margin() if color == "black" else -self.margin()
 
     def name_of(self, square: int) -> str:
@@ -2943,12 +2955,21 @@ class Board:
         return PASS if plain(str(move)) in PASS_WORDS else self.square_of(move)
 
     def play(self, square: int) -> None:
-        own, opp = self.position
-        if not (self.must_pass() if square == PASS else self.moves >> square & 1):
+        if not self._played_if_legal(square):
             raise ReversiError(self._objection(square))
-        self._past.append(self.position)
-        self.plies.append(square)
-        self._hand_over((opp, own) if square == PASS else self.rules.play(own, opp, 1 << square))
+
+    def _played_if_legal(self, square: int) -> bool:
+        own, opp = self.position
+        if square == PASS:
+            after, is_legal = (opp, own), self.must_pass()
+        else:
+            after = self.rules.play(own, opp, 1 << square)
+            is_legal = after[0] != opp and not (own | opp) >> square & 1  # it flips, and was empty
+        if is_legal:
+            self._past.append(self.position)
+            self.plies.append(square)
+            self._hand_over(after)
+        return is_legal
 
     def must_pass(self) -> bool:
         return not self.moves and not self.is_over()
@@ -2974,6 +2995,9 @@ class Board:
         """Play a move from a record, which may have left out the pass before it."""
         try:
             square = square_numbers(self.size).get(move) or self.parse(move)
+            if color in (None, self.turn) and self._played_if_legal(square):
+                return
+
             if square != PASS:
                 self.pass_if_forced()
             elif self.is_over():
@@ -3031,8 +3055,9 @@ class Board:
 
     def _hand_over(self, position: tuple[int, int]) -> None:
         self.position = position
-        self.moves = self.rules.moves(*position)
         self.black_to_move = not self.black_to_move
+        self._moves = None
+        self.outcome = None  # whoever moves on, or back, has another game
 
     def _objection(self, square: int) -> str:
         name, side = self.name_of(square), self.turn.title()
@@ -3085,7 +3110,6 @@ class Record(Board):
 
     event = date = ""
     imposed = 0  # opening moves that nobody chose
-    outcome: Outcome | None = None
 
     @classmethod
     def of(
@@ -3101,23 +3125,10 @@ class Record(Board):
         record = cls.__new__(cls)
         vars(record).update(vars(board.copy()))
         record.players, record.event, record.date = players, event, date
-        record.outcome = None if board.is_over() else outcome
+        record.outcome = None if outcome and board.is_over() else outcome
         record.imposed = imposed
         record.compact()
         return record
-
-    @property
-    def winner(self) -> str | None:
-        return self.outcome.winner if self.outcome else super().winner
-
-    def has_ended(self) -> bool:
-        return bool(self.outcome) or self.is_over()
-
-    def margin_for(self, color: str) -> int:
-        """As clubs score it: whoever gives up loses by all the squares."""
-        if not self.outcome:
-            return super().margin_for(color)
-        return self.rules.squares * (1 if color == self.outcome.winner else -1)
 
     def play(self, square: int) -> None:
         """Resigning is a move too."""
@@ -3128,10 +3139,6 @@ class Record(Board):
 
     def resign(self, color: str) -> None:
         self.outcome = Outcome(other_color(color), "resignation")
-
-    def _hand_over(self, position: tuple[int, int]) -> None:
-        super()._hand_over(position)
-        self.outcome = None  # whoever moves on, or back, has another game
 
 
 def other_color(color: str) -> str:
@@ -3150,7 +3157,7 @@ def club_score(board: Board) -> tuple[int, int]:
 
 def result_text(board: Board) -> str:
     winner, (black, white) = (board.winner or "").title(), board.count()
-    if isinstance(board, Record) and board.outcome:
+    if board.outcome:
         return f"{board.outcome}. {winner} wins".replace("resigned", "resigns")
     if not winner:
         return f"Draw, {black}-{white}"
@@ -3164,8 +3171,7 @@ def margin_text(board: Board) -> str:
     """As in SGF and GTP: B+12, or W+R after a resignation."""
     if not board.winner:
         return "0"
-    is_early = isinstance(board, Record) and board.outcome
-    amount = is_early.reason[:1] if is_early else board.margin_for(board.winner)
+    amount = board.outcome.reason[:1] if board.outcome else board.margin_for(board.winner)
     return f"{board.winner[0]}+{amount}".upper()
 
 
@@ -7267,8 +7273,8 @@ def game_in(line: str) -> Found | None:
     if not (game := GAME.search(line)):
         return None
     is_after_a_word = re.search(r"[^\W\d_][\w\s#.()\[-]*$", line[: game.start()][-40:])
-    is_lone = not game["cells"] and len(first_squares(line)) == 1
-    return None if is_lone and is_after_a_word else game
+    is_title = is_after_a_word and not game["cells"] and len(first_squares(line)) == 1
+    return None if is_title else game
 
 
 def without_comment(line: str) -> str:
@@ -7354,7 +7360,7 @@ def typed_game(game: Found, so_far: Board) -> Record:
     if is_glued or is_mistyped or ANY_SQUARE.search(remark):
         stray = quoted(remark.strip())
         raise ReversiError(f"move {board.move_number()}: {stray} is not a move such as f5")
-    return Record.of(board, outcome=outcome_in(remark))
+    return Record.of(board, outcome=outcome_in(remark) if remark else None)
 
 
 class Layout(NamedTuple):
@@ -7418,32 +7424,39 @@ class TypedGames:
             is_more = above is not None and goes_on(last, above, line, layout)
             so_far = last if is_more else self._start
             try:
-                if above and line.gap == 1:
-                    require_no_move_as_label(line, last)
+                self._require_clear(line, last, above)
                 if line.game:
                     first = first if is_more else line.number
                     games[first] = self._game(first, line, so_far, len(games) + (not is_more))
-                else:
-                    with errors_at(f"line {line.number}: "):
-                        require_title(line.text, self._start, last)
             except ReversiError as error:
-                advice = ""
-                if is_more:
-                    advice = "; if a new game begins here, put an empty line before it"
-                elif above and goes_on(last, above, line, A_GAME_A_PARAGRAPH):
-                    advice = "; if games take several lines, put an empty line between them"
-                self._faults.setdefault(
-                    (line.number, legal_plies(line, so_far)), f"{error}{advice}"
-                )
+                fault = f"{error}{layout_advice(last, above, line, is_more)}"
+                self._faults.setdefault((line.number, legal_plies(line, so_far)), fault)
                 return None
             above = line if line.game else None
         return games
+
+    def _require_clear(self, line: TypedLine, last: Board, above: TypedLine | None) -> None:
+        """Neither a label nor a title may hide a move."""
+        if above and line.gap == 1 and ":" in line.text:
+            require_no_move_as_label(line, last)
+        if not line.game:
+            with errors_at(f"line {line.number}: "):
+                require_title(line.text, self._start, last)
 
     def _game(self, first: int, line: TypedLine, so_far: Board, count: int) -> Record:
         if line.game and (first, line.number) not in self._played:
             with errors_at(f"line {line.number}, game {count}, "):
                 self._played[first, line.number] = typed_game(line.game, so_far)
         return self._played[first, line.number]
+
+
+def layout_advice(last: Board, above: TypedLine | None, line: TypedLine, is_more: bool) -> str:
+    """A fault in `line` may only mean that its lines were joined or parted wrongly."""
+    if is_more:
+        return "; if a new game begins here, put an empty line before it"
+    if above and goes_on(last, above, line, A_GAME_A_PARAGRAPH):
+        return "; if games take several lines, put an empty line between them"
+    return ""
 
 
 def require_no_move_as_label(line: TypedLine, last: Board) -> None:
