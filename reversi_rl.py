@@ -795,12 +795,15 @@ class PatternReader:
             rows_used = rows.max() + 1
 
         self._digit_weights = torch.stack(columns, 1)  # [squares, placements]
-        self._offsets = torch.tensor(offsets).float()  # [placements]
+        self._offsets = torch.tensor(offsets).int()  # [placements]
         self._row_of_number = torch.from_numpy(np.concatenate(row_of_number)).int()
+        self._shares_rows = rows_used < numbers_used
 
     def rows(self, digits: Tensor) -> Tensor:
         """From [n, squares], [n, placements]. One matrix product gives every number."""
-        numbers = torch.addmm(self._offsets, digits, self._digit_weights).int()
+        numbers = (digits @ self._digit_weights).int().add_(self._offsets)
+        if not self._shares_rows:
+            return numbers
         return self._row_of_number.index_select(0, numbers.flatten()).view_as(numbers)
 
 
@@ -904,16 +907,19 @@ class PatternTable(nn.Module):
 
         # A row's gradient is the sum over the samples that read it. With the reads sorted by row,
         # those sums are one more lookup, which is far faster than adding them one by one.
-        rows = read.ravel()  # [n * k]
-        halves = rows.astype(np.uint16), (rows >> 16).astype(np.uint16)
-        order = np.lexsort(halves)  # short keys get a radix sort, 5 times faster on some processors
-        rows, samples = rows[order].astype(np.int64), order // read.shape[1]
+        # NumPy sorts short numbers fastest, so one number holds both the row and the sample.
+        bits = len(read).bit_length()
+        kind = np.min_scalar_type(len(self.weight) << bits)
+        keys = read.astype(kind) << bits | np.arange(len(read), dtype=kind)[:, None]  # [n, k]
+        keys = np.sort(keys.ravel())
+        rows, samples = keys >> bits, keys & 2**bits - 1
+
         starts = np.flatnonzero(np.append(True, rows[1:] != rows[:-1]))
-        on_device = functools.partial(torch.as_tensor, device=self.weight.device)
-        sums = functional.embedding_bag(
-            on_device(samples), gradients, on_device(starts), mode="sum"
+        samples, starts, rows = (
+            torch.from_numpy(numbers.astype(np.int64)).to(self.weight.device)
+            for numbers in (samples, starts, rows[starts])
         )
-        return on_device(rows[starts]), sums
+        return rows, functional.embedding_bag(samples, gradients, starts, mode="sum")
 
 
 def by_name(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -6554,14 +6560,26 @@ class Examiner:
             self._has_noted_rounds = True
         return passed > 0
 
-    def examine(self, is_last: bool, goes_on: Callable[[], bool]) -> Metrics:
+    def play(self, games: int, ranks: Ranks, goes_on: Callable[[], bool]) -> MatchResult | None:
+        """Each rank plays its share of the openings. None if any gives the match up."""
+        size = self._run.settings.board_size
+        openings = itertools.islice(random_openings(size, 0), ranks.rank, None, ranks.count)
+        ours = [game for game in range(games) if game // 2 % ranks.count == ranks.rank]
+        match = Match(PolicyAgent(network_of(self._run)), self.opponent, openings, 0)
+
+        sheet = np.zeros((games, 3), np.int64)
+        if all(goes_on() for _ in match.moves(len(ours))):
+            for row, (board, _, color) in zip(ours, match.games, strict=True):
+                sheet[row] = True, board.margin_for(color), hash((board.start, *board.plies))
+        played, margins, hashes = ranks.summed(torch.from_numpy(sheet)).T.tolist()
+        pairs = [margins[first : first + 2] for first in range(0, games, 2)]
+        return MatchResult.of(pairs, len(set(hashes)), 0, size) if all(played) else None
+
+    def examine(self, games: int, ranks: Ranks, goes_on: Callable[[], bool]) -> Metrics:
         """Nothing, if the match is given up. It is then played when the run goes on."""
         run, began = self._run, time.monotonic()
-        agent = PolicyAgent(network_of(run))
-        match = Match(agent, self.opponent, random_openings(run.settings.board_size, 0), 0)
-        if not all(goes_on() for _ in match.moves(self.games(is_last))):
+        if not (result := self.play(games, ranks, goes_on)) or ranks.rank:
             return {}
-        result = match.result()
         logits, _ = run.network.predict(run.games[:64])
         entropy = torch.special.entr(torch.from_numpy(softmax(logits))).sum(1).mean()
 
@@ -6582,7 +6600,7 @@ class Examiner:
 
 
 class Trainer:
-    """The training loop's `Supervisor`. Of several ranks, only rank 0 evaluates and saves."""
+    """The training loop's `Supervisor`. Of several ranks, only rank 0 reports and saves."""
 
     BAR = "{percentage:3.0f}%|{bar}| {remaining} left, {desc}"
     LONGEST_ROLLOUT = 1.0  # seconds, where the budget is time
@@ -6699,15 +6717,16 @@ class Trainer:
         if self._saver and progress.snapshots and progress.episodes == progress.first_episode:
             self._saver.files.save_snapshot(self.run)
         if progress.evaluated_at < 0 and progress.episodes == progress.first_episode:
-            self._examine()
+            self._examine(self._examiner.games(), Ranks())
 
     def _do_what_is_due(self) -> None:
         progress, saver = self.run.progress, self._saver
         if saver and progress.snapshots_kept < int(progress.snapshots * progress.fraction()):
             saver.files.save_snapshot(self.run)
             progress.snapshots_kept = int(progress.snapshots * progress.fraction())
-        if self._examiner.games() and self._examiner.due():
-            self._examine()
+        games = self._examiner.games()  # a helper has none of its own, and goes by rank 0
+        is_due = games and self._examiner.due() and progress.evaluated_at != progress.episodes
+        self._examine(int(self._ranks.summed(torch.tensor([games * is_due]))), self._ranks)
         if saver:
             saver.save_if_due()
 
@@ -6716,18 +6735,17 @@ class Trainer:
             self._saver.try_to_save()  # the last match may be a long one
             if self.run.progress.snapshots:
                 self._saver.files.save_snapshot(self.run)
-        self._examine(is_last=True)
+        if self.run.progress.evaluated_at != self.run.progress.episodes:
+            self._examine(self._examiner.games(is_last=True), Ranks())
         if self.stop.is_set():
             raise KeyboardInterrupt
         self.run.progress.finished = True
         if self._saver:
             self._saver.save()
 
-    def _examine(self, is_last: bool = False) -> None:
+    def _examine(self, games: int, ranks: Ranks) -> None:
         run, progress = self.run, self.run.progress
-        if not self._examiner.games() or progress.evaluated_at == progress.episodes:
-            return
-        if not (result := self._examiner.examine(is_last, self._goes_on)):
+        if not games or not (result := self._examiner.examine(games, ranks, self._goes_on)):
             return
 
         budget = [progress.budget_minutes, progress.budget_episodes]

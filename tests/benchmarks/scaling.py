@@ -1,6 +1,8 @@
-"""What more ranks bring. Run all but `worth` and `exchange` on an idle machine."""
+"""What more ranks and a GPU bring. Run all but `worth` and `exchange` on an idle machine."""
 
+import itertools
 import json
+import os
 import statistics
 import sys
 import time
@@ -90,6 +92,25 @@ def start_up():
         report(f"A run of one game on {count}", f"{time.perf_counter() - began:.1f} s")
 
 
+def games_in_20_seconds(name, flags):
+    command(f"train --overwrite --checkpoint {name}.pt --minutes {1 / 3} {QUIET} {flags}")
+    return f"{support.episodes_of(f'{name}.pt'):,} games"
+
+
+def cores():
+    """As many ranks as have a core each. Games are not all: a rank learns less from each."""
+    for count in (count for count in (1, 2, 4, 8, 16) if count <= os.cpu_count()):
+        report(f"20 s on {count}", games_in_20_seconds(f"on{count}", f"--ranks {count}"))
+        if count > 1:
+            report("Against one rank", versus(f"on{count}.pt", "on1.pt", "bestfirst:1", 1000))
+
+
+def gpu():
+    for trunk, device in itertools.product(rl.TRUNKS, ("cpu", "cuda")):
+        games = games_in_20_seconds(device, f"--network {trunk} --device {device}")
+        report(f"20 s of one rank, {trunk} on {device}", games)
+
+
 def worth():
     """A simulation of four cores: it counts games and rounds, and not the clock."""
     line = f"train --overwrite {QUIET} --checkpoint"
@@ -100,4 +121,4 @@ def worth():
     report("Four ranks against one with three times a rank's games", result)
 
 
-main(__doc__, exchange, slow_rank, start_up, worth)
+main(__doc__, exchange, slow_rank, start_up, cores, worth, optional=[gpu])

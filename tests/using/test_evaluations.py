@@ -19,12 +19,13 @@ def quick(monkeypatch):
 
 @pytest.fixture
 def sizes(monkeypatch):
-    """The games that each match is asked for. To save time, it plays only one."""
+    """The games that each match is asked for. To save time, all are copies of the first."""
     asked, moves = [], rl.Match.moves
 
     def play_one(match, games):
         asked.append(games)
-        return moves(match, 1)
+        yield from moves(match, 1)
+        match.games *= games
 
     monkeypatch.setattr(rl.Match, "moves", play_one)
     return asked

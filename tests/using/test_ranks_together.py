@@ -60,6 +60,20 @@ def test_dense_weights_step_past_the_weighted_mean_and_a_row_takes_that_of_its_c
     assert on_ranks(2, work) == [([2.5], [3, 7, 7, 0])] * 2
 
 
+@pytest.mark.parametrize("games", [1, 9])  # an odd number, and too few for every rank to play
+def test_ranks_share_an_evaluation_and_get_the_result_of_one_alone(monkeypatch, games):
+    examiner, shares = rl.Examiner(new_run(board_size=5)), []
+    alone = examiner.play(games, rl.Ranks(), lambda: True)
+    before_calls(monkeypatch, rl.Match, "moves", lambda match, games: shares.append(games))
+    assert on_ranks(3, lambda ranks: examiner.play(games, ranks, lambda: True)) == [alone] * 3
+    assert sorted(shares) == {1: [0, 0, 1], 9: [2, 3, 4]}[games]
+
+
+def test_an_evaluation_that_one_rank_gives_up_has_no_result():
+    examiner = rl.Examiner(new_run())
+    assert on_ranks(2, lambda ranks: examiner.play(4, ranks, lambda: ranks.rank)) == [None] * 2
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("algo", "count"), [("lookahead", 3), ("pg", 2), ("dqn", 2)])
 def test_ranks_play_different_games_and_hold_equal_weights(monkeypatch, algo, count):
