@@ -161,15 +161,19 @@ class Wide:
         self.words = list(words)  # the lowest first
         self.shape = self.words[0].shape
 
-    def _word_by_word(self, operation: Callable[[Any, Any], Array], other: Wide | int) -> Wide:
-        if isinstance(other, Wide):
-            return Wide(map(operation, self.words, other.words))
-        return Wide(operation(word, word_of(other, at)) for at, word in enumerate(self.words))
+    @staticmethod
+    def _word_by_word(operation: Callable[[Any, Any], Array]) -> Callable[[Wide, Any], Wide]:
+        def method(self: Wide, other: Wide | int) -> Wide:
+            if isinstance(other, Wide):
+                return Wide(map(operation, self.words, other.words))
+            return Wide(operation(word, word_of(other, at)) for at, word in enumerate(self.words))
 
-    __and__ = __rand__ = functools.partialmethod(_word_by_word, operator.and_)
-    __or__ = __ror__ = functools.partialmethod(_word_by_word, operator.or_)
-    __xor__ = __rxor__ = functools.partialmethod(_word_by_word, operator.xor)
-    __ior__ = functools.partialmethod(_word_by_word, operator.ior)
+        return method
+
+    __and__ = __rand__ = _word_by_word(operator.and_)
+    __or__ = __ror__ = _word_by_word(operator.or_)
+    __xor__ = __rxor__ = _word_by_word(operator.xor)
+    __ior__ = _word_by_word(operator.ior)
 
     def __invert__(self) -> Wide:
         return Wide(~word for word in self.words)
@@ -367,8 +371,8 @@ class Rules:
     def count(self, bits: Bits) -> Any:
         if type(bits) is int:
             return bits.bit_count()
-        counts = map(np.bitwise_count, words_of(bits))
-        return sum(counts, np.int64(0))  # uint8 would wrap when subtracted
+        first, *others = map(np.bitwise_count, words_of(bits))
+        return sum(others, first.astype(np.int64))  # uint8 would wrap when subtracted
 
     def margin(self, own: Bits, opp: Bits) -> Any:
         """The final score for `own`, with the empty squares going to the winner."""
@@ -415,6 +419,8 @@ class Positions:
         return len(self.own)
 
     def __getitem__(self, rows: Array | slice) -> Positions:
+        if isinstance(rows, slice) and range(len(self))[rows] == range(len(self)):
+            return self  # and so `every_move` is worked out only once
         return Positions(self.rules, self.own[rows], self.opp[rows], self.moves[rows])
 
     def _apply(self, rule: Callable[..., Bits], *boards: Bits) -> Bits:
@@ -424,9 +430,11 @@ class Positions:
             plain_ints = (bits.tolist() for bits in boards)
             return self.rules.batch(list(map(rule, *plain_ints)))
 
-        parts = [slice(first, first + most) for first in range(0, count, most)]
         with np.errstate():  # which restores the buffer size
             np.setbufsize(256)  # NumPy copies a broadcast operand whose rows fit in its buffer
+            if count <= most:
+                return rule(*boards)
+            parts = [slice(first, first + most) for first in range(0, count, most)]
             return np.concatenate([rule(*(bits[part] for bits in boards)) for part in parts])
 
     def empties(self) -> Array:
@@ -469,6 +477,12 @@ class Positions:
         margin = np.zeros(len(self), np.int64)
         margin[over] = self.rules.margin(own[over], opp[over])
         return Step(Positions(self.rules, own, opp, moves), sign, over, margin)
+
+    @functools.cached_property
+    def every_move(self) -> tuple[Array, Array, Step]:
+        """The rows and squares of `move_list`, and where each of those moves leads."""
+        rows, squares = self.move_list()
+        return rows, squares, self[rows].play(squares)
 
     def restarted(self, over: Array) -> Positions:
         """With new games where `over`."""
@@ -1109,14 +1123,16 @@ class Features:
         counts[-1] = (self.rules.squares - self.rules.count(planes.own | planes.opp)) & 1
         return torch.from_numpy(counts).T.float().mul_(self._scales)
 
-    def effects(self, planes: Planes, rows: Array, squares: Array) -> Tensor:
+    def effects(self, planes: Planes, rows: Array, squares: Array, step: Step) -> Tensor:
         """[moves, EFFECTS]: counts of what each move changes, and of what it leaves."""
         rules = self.rules
         before = Planes(*(np.take(plane, rows) for plane in planes))
         move = rules.bit[squares]
-        flips = Positions(rules, before.own, before.opp, before.moves).flips(squares)
-        after = Positions(rules, before.own | flips | move, before.opp ^ flips)  # the same side's
-        replies = after.replies()
+
+        passes = step.sign > 0  # else the turn has changed sides
+        theirs = step.after.opp * passes | step.after.own * ~passes
+        flips, replies = before.opp ^ theirs, step.after.moves * ~passes
+        after = Positions(rules, before.own | flips | move, theirs)  # the same side's
 
         empty = rules.full ^ (after.own | after.opp)
         frontier = rules.beside(empty)
@@ -1222,16 +1238,16 @@ class PatternNetwork(Network):
         self, positions: Positions, planes: Planes, digits: Tensor, hidden: Tensor
     ) -> Tensor:
         """Each legal move reads the patterns around it, its effects, and the trunk as context."""
-        rows, squares = positions.move_list()  # [moves]
+        rows, squares, step = positions.every_move  # [moves]
         moves = torch.from_numpy(rows * self.rules.squares + squares)
         patterns = self.move_table(self.index.move_rows(digits, rows, squares))  # [moves, width]
-        effects = self.features.effects(planes, rows, squares).to(self.device)  # [moves, EFFECTS]
+        effects = self.features.effects(planes, rows, squares, step)  # [moves, EFFECTS]
 
         by_kind = self.context(hidden).view(-1, patterns.shape[1])  # [n * kinds, move_width]
         kinds = self.tensor(rows * len(PatternIndex.KINDS) + self.index.kind[squares])  # [moves]
         context = by_kind.gather(0, kinds[:, None].expand_as(patterns))  # [moves, move_width]
 
-        inputs = patterns + context + self.from_effects(0.5 * effects)  # [moves, move_width]
+        inputs = patterns + context + self.from_effects(0.5 * effects.to(self.device))
         scores = self.policy(inputs)[:, 0] + patterns[:, 0]  # [moves]
         logits: Tensor = scores.new_full([digits.numel()], ILLEGAL)
         return logits.scatter_(0, moves.to(self.device), scores).view_as(digits)  # [n, squares]
@@ -1351,11 +1367,11 @@ class Mcts:
         leaves, positions = leaves[is_open], self.positions(leaves[is_open])
         logits, values[is_open] = self.network.predict(positions)
 
-        rows, squares = positions.move_list()
+        rows, squares, step = positions.every_move
         counts = np.bincount(rows)
         self.nodes.children[leaves] = counts
         self.nodes.first_child[leaves] = self.size + np.cumsum(counts) - counts
-        new = self._add_nodes(positions[rows].play(squares), leaves[rows])
+        new = self._add_nodes(step, leaves[rows])
         self.nodes.square[new] = squares
         self.nodes.prior[new] = self.priors(positions, logits)[rows, squares]
         return np.asarray(values)
@@ -1467,9 +1483,8 @@ class BestFirst:
 
     def expand(self, leaves: Array) -> None:
         """Play every move of the leaves, and rate the afterstates with one call of the network."""
-        rows, squares = self.positions[leaves].move_list()
+        rows, squares, step = self.positions[leaves].every_move
         parents = leaves[rows]
-        step = self.positions[parents].play(squares)
         values = value_in_discs(self.network.afterstate_values(step), self.network.rules.squares)
         values += 0.01 * step.margin  # a wider win is better, also where the reward does not say so
 
@@ -1849,9 +1864,9 @@ class LookaheadLearner(Learner):
     GREEDY_EVERY = 16  # games
 
     def score(self, actor: Network, games: Positions, rng: Rng) -> Array:
-        rows, squares = games.move_list()
+        rows, squares, step = games.every_move
         scores = np.full((len(games), games.rules.squares), ILLEGAL, np.float32)
-        scores[rows, squares] = actor.afterstate_values(games[rows].play(squares))
+        scores[rows, squares] = actor.afterstate_values(step)
         return scores
 
     def pick(self, games: Positions, scores: Array, rng: Rng) -> Array:
@@ -2732,6 +2747,29 @@ def plain(text: str) -> str:
     return text.strip().lower()
 
 
+def other_color(color: str) -> str:
+    return "white" if color == "black" else "black"
+
+
+# Why a game may end early, and what the loser then did. A file need not say why.
+EARLY_ENDS = {
+    "resignation": "resigned",
+    "time": "lost on time",
+    "forfeit": "forfeited",
+    "": "lost early",
+}
+
+
+class Outcome(NamedTuple):
+    """How a game ended before its last move."""
+
+    winner: str
+    reason: str  # one of EARLY_ENDS
+
+    def __str__(self) -> str:
+        return f"{other_color(self.winner).title()} {EARLY_ENDS[self.reason]}"
+
+
 class Board:
     """One game, with its history. Every move is checked; a bad one raises ReversiError.
 
@@ -3092,24 +3130,6 @@ def require_board(board: Board, size: int | None, user: str) -> None:
 # Records
 # ==================================================================================================
 
-# Why a game may end early, and what the loser then did. A file need not say why.
-EARLY_ENDS = {
-    "resignation": "resigned",
-    "time": "lost on time",
-    "forfeit": "forfeited",
-    "": "lost early",
-}
-
-
-class Outcome(NamedTuple):
-    """How a game ended before its last move."""
-
-    winner: str
-    reason: str  # one of EARLY_ENDS
-
-    def __str__(self) -> str:
-        return f"{other_color(self.winner).title()} {EARLY_ENDS[self.reason]}"
-
 
 class Record(Board):
     """A game as a file holds it: a board, who played it, and how it ended."""
@@ -3145,10 +3165,6 @@ class Record(Board):
 
     def resign(self, color: str) -> None:
         self.outcome = Outcome(other_color(color), "resignation")
-
-
-def other_color(color: str) -> str:
-    return "white" if color == "black" else "black"
 
 
 def today() -> str:
@@ -4730,8 +4746,7 @@ EVALUATORS: dict[str, Evaluator] = {
 
 def minimax_scores(positions: Positions, depth: int) -> Array:
     """[n, squares]: each move's minimax value. With no pruning, a batch goes a level at a time."""
-    rows, squares = positions.move_list()
-    step = positions[rows].play(squares)
+    rows, squares, step = positions.every_move
     if depth > 1:
         values = minimax_scores(step.after, depth - 1).max(1)
     else:
@@ -4940,8 +4955,7 @@ def sampled_tree_size(root: Positions, depth: int, one_move: Sequence[bool]) -> 
     rng = np.random.default_rng(0)
     level, width, nodes = root, 1.0, 1.0
     for only_one in itertools.islice(itertools.cycle(one_move), depth):
-        rows, squares = level.move_list()
-        step = level[rows].play(squares)
+        rows, _, step = level.every_move
         children = np.arange(len(rows))
         if only_one:  # a move that leaves few replies, as `Search` tries first
             by_replies = np.lexsort((level.rules.count(step.after.moves), rows))
@@ -5380,14 +5394,21 @@ class PlayingMcts(Puct):
     def bounded(self, nodes: Array, values: Array) -> Array:
         if not self._has_proofs:
             return values
-        margins = np.stack([self.nodes.low[nodes], self.nodes.high[nodes]])
-        return np.asarray(values.clip(*self.network.final_values(margins)))
+        lowest = self._rewards.take(self.nodes.low.take(nodes))
+        highest = self._rewards.take(self.nodes.high.take(nodes))
+        return np.asarray(np.minimum(np.maximum(values, lowest), highest))
+
+    @functools.cached_property
+    def _rewards(self) -> Array:
+        """By the final margin. A negative one counts from the end, as any index does."""
+        most = self.network.rules.squares
+        return self.network.final_values(np.r_[0 : most + 1, -most:0])
 
     def _rule_out_wipe_outs(self) -> None:
         """Even a move that no simulation reaches must be safe to play."""
         moves = np.unique(self.children_of(self.roots)[0])
-        rows, squares = (positions := self.positions(moves)).move_list()
-        wiped = moves[rows[positions[rows].play(squares).margin == self.network.rules.squares]]
+        rows, _, replies = self.positions(moves).every_move
+        wiped = moves[rows[replies.margin == self.network.rules.squares]]
         if len(wiped):
             self.nodes.low[wiped] = self.nodes.sign[wiped] * self.network.rules.squares
             self.nodes.high[wiped] = self.nodes.low[wiped]

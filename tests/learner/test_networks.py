@@ -152,7 +152,9 @@ def effects_both_ways(boards):
         slow_effects(reference.cells_of(boards[row]), divmod(int(square), size), size)
         for row, square in zip(rows, squares, strict=True)
     ]
-    return features.effects(features.planes(positions), rows, squares).numpy(), np.array(expected)
+    return features.effects(features.planes(positions), *positions.every_move).numpy(), np.array(
+        expected
+    )
 
 
 @pytest.mark.parametrize("size", [4, 5, 8, 9])
