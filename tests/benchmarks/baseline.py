@@ -23,11 +23,10 @@ from common import (
     report,
     rl,
     support,
-    timed_match,
     training_rounds,
     versus,
 )
-from releases import RELEASE, InAnotherScript, released_file, released_module
+from releases import RELEASE, mcts_at_equal_time, released_file, released_module
 from turns import train_in_turns
 
 THEN = [sys.executable, released_file(RELEASE)]
@@ -88,11 +87,7 @@ def other_sizes():
 
 
 def mcts_match(checkpoints, seconds, games):
-    now, then = (
-        InAnotherScript(script, script.load_agent("mcts", checkpoint, move_time=seconds))
-        for script, checkpoint in zip(both_scripts(), checkpoints, strict=True)
-    )
-    return timed_match(now, then, games)
+    return mcts_at_equal_time(both_scripts()[0], *checkpoints, seconds, games)
 
 
 def mcts():

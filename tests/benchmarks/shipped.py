@@ -20,7 +20,7 @@ from common import (
     timed_match,
     versus,
 )
-from releases import RELEASE, InAnotherScript, released_file, released_module
+from releases import RELEASE, InAnotherScript, mcts_at_equal_time, released_file, released_module
 
 NETWORK = rl.shipped_checkpoint(8)
 
@@ -49,11 +49,8 @@ def against_the_release():
 
 
 def mcts_against_the_release():
-    """Each script plays its own network, at the speed that it has for it."""
-    script = released_module(RELEASE)
-    then = InAnotherScript(script, script.load_agent("mcts", replaced(8), move_time=0.05))
-    now = rl.load_agent("mcts", NETWORK, move_time=0.05)
-    report(f"mcts at 0.05 s, against that of {RELEASE}", timed_match(now, then, 400))
+    result = mcts_at_equal_time(rl, NETWORK, replaced(8), 0.05, 400)
+    report(f"mcts at 0.05 s, against that of {RELEASE}", result)
 
 
 def levels_against_the_release():
