@@ -1742,6 +1742,7 @@ class Learner(ABC):
         self.tensor = network.tensor  # puts a column on the network's device
         self.rng = rng
         self.check_in: Callable[[], bool] = lambda: True  # the supervisor's, for a very slow move
+        self.games_seen = 0  # by the network, as its run counts them
         self.replay: Samples = {}
         self.optimizers: dict[str, Muon | RowRmsProp | Adam] = {
             "muon": Muon(network),
@@ -1859,6 +1860,7 @@ class LookaheadLearner(Learner):
     BATCH_SIZE, LEARNING_RATE, STEPS = 2048, 0.002, 8
     MINIBATCHES = 4, 8  # each has a fixed cost, which is large beside a small batch
     POLICY_WEIGHT = 0.02  # small, so that the shared trunk serves the value first
+    YOUNG_GAMES = 10_000  # until then the policy pulls in full, or a short run would leave it weak
     REGRET_WEIGHT = 10  # beside the cross-entropy, which cares little how bad a wrong move is
     TARGET_TEMPERATURE = 0.06  # one or two discs: closer moves share the policy's target
     GREEDY_EVERY = 16  # games
@@ -1919,9 +1921,11 @@ class LookaheadLearner(Learner):
         expected_regret = (logits.softmax(1) * regrets).sum(1).mean()
 
         policy_loss = cross_entropy + self.REGRET_WEIGHT * expected_regret
+        youth = self.YOUNG_GAMES / max(self.games_seen, self.YOUNG_GAMES)  # 1, then down to 0
+        pull = max(self.network.policy_pull, youth)
         return {
             "value_loss": functional.mse_loss(values, self.tensor(batch["value"])),
-            "policy_loss": self.POLICY_WEIGHT * self.network.policy_pull * policy_loss,
+            "policy_loss": self.POLICY_WEIGHT * pull * policy_loss,
         }
 
 
@@ -2151,18 +2155,20 @@ class Run:
         self.losses: dict[str, float] = {}  # the latest
         self.identity: str | None = None  # marks its files, if it has any
 
-        is_trained = settings.warm_games + progress.episodes > 0
-        self._average = copy.deepcopy(network) if is_trained else None
+        self._average = copy.deepcopy(network) if self.games_seen() else None
         self._averaged_at = progress.episodes
 
     def _rng(self) -> Rng:
         """Each round has a seed of its own, so a checkpoint needs no random state."""
         return np.random.default_rng([self.settings.seed, self.rank, self.progress.rounds])
 
+    def games_seen(self) -> int:
+        return self.settings.warm_games + self.progress.episodes
+
     def batch_size(self, ranks: int = 1) -> float:
         """A young network changes fast, and gains more from fresh games than from many."""
-        games_seen = (self.settings.warm_games + self.progress.episodes) / ranks
-        return min(max(7 * math.sqrt(games_seen), self.SMALLEST_BATCH), self.settings.batch_size)
+        grown = 7 * math.sqrt(self.games_seen() / ranks)
+        return min(max(grown, self.SMALLEST_BATCH), self.settings.batch_size)
 
     def learning_rate(self) -> float:
         factor = self.progress.rate_factor(self.settings.warm_games, self.settings.warm_seconds)
@@ -2176,6 +2182,7 @@ class Run:
         return roll_out(self.games[:count], self.learner.STEPS, score, pick, is_enough)
 
     def learn(self, rollout: Rollout) -> None:
+        self.learner.games_seen = self.games_seen()
         samples = self.learner.samples(self.network, rollout)
         if "game" in samples:
             samples = self._with_outcomes(samples, rollout)
@@ -2211,7 +2218,7 @@ class Run:
             return self.network
 
         # Its memory is the latest third of the games.
-        share = 3 * (progress.episodes - self._averaged_at) / (warm_games + progress.episodes)
+        share = 3 * (progress.episodes - self._averaged_at) / self.games_seen()
         self._averaged_at = progress.episodes
         latest = weights_of(self.network)
         for name, mean in weights_of(self._average).items():
@@ -3292,6 +3299,8 @@ def fresh_settings(given: Mapping[str, Any]) -> Settings:
         suited = {"width": 32, "batch_size": batch_size, "learning_rate": Learner.LEARNING_RATE}
     elif asked.board_size > 8:
         suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
+        if rule is LookaheadLearner:  # in fewer rounds, a game's result has further to travel
+            suited |= {"td_lambda": 0.8, "learning_rate": 0.003}
     return continued_settings(settings_from({**suited, **given}), given)
 
 
@@ -5067,6 +5076,7 @@ class Limit(NamedTuple):
 
     effort: float = 1  # times its usual search. Above 1, an agent with no count just looks deeper
     seconds: float = math.inf  # at the most, as a game's clock may demand
+    only_moves: bool = False  # a match needs no estimates
 
 
 USUAL = Limit()
@@ -5212,7 +5222,8 @@ class BeginnerAgent(Agent):
 
 
 class AlphaBetaAgent(Agent):
-    side_by_side = 32
+    DEEPEST_BATCH = 3  # any deeper, pruning saves more than arrays do
+    SMALLEST_BATCH = 4
 
     def __init__(
         self, depth: int, prune: bool = True, evaluator: Evaluator = mobility_and_corners
@@ -5220,9 +5231,13 @@ class AlphaBetaAgent(Agent):
         self._depth = depth
         self._evaluator = evaluator
         self._prune = prune
+        self._takes_batches = depth <= self.DEEPEST_BATCH and evaluator is mobility_and_corners
+        self.side_by_side = Agent.side_by_side if self._takes_batches else 32
         self.name = f"{'alphabeta' if prune else 'minimax'}:{depth}"
 
     def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
+        if self._takes_batches and limit.only_moves and len(boards) >= self.SMALLEST_BATCH:
+            return self._moves_at_once(boards)
         return [Opinion(*self._solution(board, limit)) for board in boards]
 
     def _solution(self, board: Board, limit: Limit) -> Solution:
@@ -5230,13 +5245,8 @@ class AlphaBetaAgent(Agent):
         search = Search(board, depth, self._evaluator, self._prune)
         return solve_in_time(search, limit.seconds) or Search(board, 1, self._evaluator).run()
 
-
-class BatchMinimaxAgent(AlphaBetaAgent):
-    """The very moves of `minimax:DEPTH` or `alphabeta:DEPTH`, for all games of a match at once."""
-
-    side_by_side = Agent.side_by_side
-
-    def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
+    def _moves_at_once(self, boards: Sequence[Board]) -> list[Opinion]:
+        """The very moves that `Search` finds, about ten times as fast."""
         scores = minimax_scores(positions_of(boards), self._depth)
         for board, row in zip(boards, scores, strict=True) if self._prune else ():
             tried = Search(board).children(*board.position, board.moves, self._depth, 0)
@@ -6176,7 +6186,8 @@ class Match:
                 for board, _, color in running
                 if board.moves and not board.outcome and (board.turn == color) == is_first
             ]
-            for board, opinion in zip(waiting, agent.opinions(waiting), strict=True):
+            opinions = agent.opinions(waiting, Limit(only_moves=True))
+            for board, opinion in zip(waiting, opinions, strict=True):
                 board.play(opinion.square)
 
         for game in running:
@@ -6555,7 +6566,7 @@ class Examiner:
         # A larger board has more moves in each position, so the opponent looks less far.
         size = run.settings.board_size
         self.depth = DEFAULT_DEPTH if size <= 8 else 2 if size <= 12 else 1
-        self.opponent = BatchMinimaxAgent(self.depth, prune=False)
+        self.opponent = AlphaBetaAgent(self.depth, prune=False)
 
     def games(self, is_last: bool = False) -> int:
         if self._asked_games is not None:
@@ -6831,7 +6842,8 @@ class GameLearner(Agent):
             samples = rows_of(samples, movers == self._color)
 
         # One game is a small, noisy batch, and must weigh less the more the network has seen.
-        rate_factor = 0.3 / (1 + (run.settings.warm_games + run.progress.episodes) / 1000)
+        learner.games_seen = run.games_seen()
+        rate_factor = 0.3 / (1 + learner.games_seen / 1000)
         self.is_whole = False
         learner.update(samples, rate_factor * run.settings.learning_rate)
         self.is_whole = True
@@ -10324,7 +10336,7 @@ def train_command(args: Arguments) -> None:
     """Learn by self-play, or go on with a run.
 
     example: train --board-size 6 --minutes 1
-    The defaults of --width, --batch-size, --learning-rate and --eval-games differ
+    The defaults of --width, --batch-size, --learning-rate, --td-lambda and --eval-games differ
     for the conv trunk, large boards and other rules; see docs/commands.md.
     """
     path = Path(args.checkpoint or default_checkpoint(args.board_size or BOARD_SIZE.default))
@@ -10395,7 +10407,7 @@ def eval_command(args: Arguments) -> None:
     agent = announced_agent(
         args.agent, options, args.opponent or (args.agent if is_named else "alphabeta")
     )
-    other = opposing_agent(args, agent, options) if is_named else usual_opponent(options)
+    other = opposing_agent(args, agent, options) if is_named else build_agent("alphabeta", options)
     match = Match(agent, other, openings(), args.seed)
 
     level: Sequence[float] = ()
@@ -10406,12 +10418,6 @@ def eval_command(args: Arguments) -> None:
     finally:
         if match.games:
             report(args.json, match_content(match, level), [level_text(*level)] if level else [])
-
-
-def usual_opponent(options: AgentOptions) -> Agent:
-    if options.evaluator in (None, DEFAULT_EVALUATOR):
-        return BatchMinimaxAgent(DEFAULT_DEPTH)
-    return build_agent("alphabeta", options)
 
 
 def save_and_report(match: Match, archive: Path | None, as_json: bool) -> None:

@@ -29,6 +29,16 @@ else:  # Windows passes it on by a flag of the process
     ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    """With the optional pytest-xdist, a run of the whole folder takes up to four cores."""
+    is_whole = config.args_source is config.ArgsSource.TESTPATHS
+    is_worker = hasattr(config, "workerinput")
+    if is_whole and not is_worker and getattr(config.option, "numprocesses", 0) is None:
+        config.option.numprocesses = cores if (cores := rl.allowed_cores(4)) > 1 else 0
+        config.option.dist = "worksteal"
+
+
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

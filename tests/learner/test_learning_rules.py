@@ -305,10 +305,13 @@ def test_the_policy_learns_the_best_scored_move():
     assert torch.from_numpy(logits).softmax(1)[-2, GAME.square_of("c1")] > 0.8
 
 
-@pytest.mark.parametrize("pull", [1, 0.25])
-def test_the_policy_is_charged_by_how_bad_a_wrong_move_is(pull):
+@pytest.mark.parametrize(
+    ("trunks", "games", "pull"),
+    [(1, 10**6, 1), (0.25, 10**6, 0.25), (0.25, 20_000, 0.5), (0.25, 10_000, 1), (0.25, 0, 1)],
+)
+def test_the_policy_is_charged_by_how_bad_a_wrong_move_is(trunks, games, pull):
     learner, start = learner_for(Perfect()), rl.positions_of([Board(4)])
-    learner.network.policy_pull = pull
+    learner.network.policy_pull, learner.games_seen = trunks, games
     legal = np.flatnonzero(start.legal())
 
     def loss_if_three_moves_lose(amount):

@@ -162,3 +162,10 @@ def test_games_beyond_the_batch_rest_and_keep_their_places():
     play_round(run, 3)
     rested = [old == new for old, new in zip(before, pairs_of(run.games), strict=True)]
     assert rested == [False] * 3 + [True] * 5
+
+
+def test_the_rule_is_told_the_games_that_the_network_has_seen():
+    run = new_run(batch_size=4)
+    run.progress.episodes = 30_000
+    play_round(run)
+    assert run.learner.games_seen == 30_000

@@ -75,12 +75,10 @@ def test_the_batched_minimax_plays_the_very_moves_of_the_plain_one(size, depth, 
         board for empties in stages for board in playable(size, empties, 8 if size < 8 else 2)
     ]
     boards += playable(size, size * size // 2, 1)
-    plain = load_agent(f"{'alphabeta' if prune else 'minimax'}:{depth}", board_size=size)
-    batched = rl.BatchMinimaxAgent(depth, prune)
-    assert batched.name == plain.name
-    assert [o.square for o in batched.opinions(boards)] == [
-        o.square for o in plain.opinions(boards)
-    ]
+    agent = load_agent(f"{'alphabeta' if prune else 'minimax'}:{depth}", board_size=size)
+    plain, batched = agent.opinions(boards), agent.opinions(boards, rl.Limit(only_moves=True))
+    assert [one.square for one in batched] == [one.square for one in plain]
+    assert {one.discs for one in batched} == {None}  # so they did come from the batch
 
 
 @pytest.mark.slow

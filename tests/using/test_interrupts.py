@@ -74,7 +74,7 @@ def test_a_stopped_run_ends_with_the_weights_of_one_never_stopped(cli, monkeypat
     for kind, owner, step, call in (
         (signal.SIGINT, rl.LEARNERS[algo], "pick", 20),
         (signal.SIGTERM, rl.Learner, "descend", 1),
-        (signal.SIGBREAK if ON_WINDOWS else signal.SIGHUP, rl.BatchMinimaxAgent, "consider", 2),
+        (signal.SIGBREAK if ON_WINDOWS else signal.SIGHUP, rl.AlphaBetaAgent, "consider", 2),
     ):
         with monkeypatch.context() as patch:
             before_calls(patch, owner, step, sending(kind), only=call)
