@@ -929,11 +929,13 @@ class PatternTable(nn.Module):
         rows, samples = keys >> bits, keys & 2**bits - 1
 
         starts = np.flatnonzero(np.append(True, rows[1:] != rows[:-1]))
-        samples, starts, rows = (
-            torch.from_numpy(numbers.astype(np.int64)).to(self.weight.device)
-            for numbers in (samples, starts, rows[starts])
+        sums = functional.embedding_bag(
+            self._indices(samples), gradients, self._indices(starts), mode="sum"
         )
-        return rows, functional.embedding_bag(samples, gradients, starts, mode="sum")
+        return self._indices(rows[starts]), sums
+
+    def _indices(self, numbers: Array) -> Tensor:
+        return torch.from_numpy(numbers.astype(np.int64)).to(self.weight.device)
 
 
 def by_name(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -3439,7 +3441,8 @@ class Builder(NamedTuple):
 
     def _trunk(self, settings: Settings) -> Network:
         if self.module is not None and settings.trunk != OUTSIDE:
-            raise ReversiError(f"it has the {settings.trunk} trunk, and so takes no network=")
+            way_out = "name another file, or leave out the argument `network`"
+            raise ReversiError(f"it has the {settings.trunk} trunk, and not your module; {way_out}")
         if self.module is not None:
             return adapted(self.module, settings.board_size, settings.seed)
         if settings.trunk == OUTSIDE:
@@ -3875,7 +3878,7 @@ def nearest_shipped_size(size: int) -> int:
     return min(shipped, key=lambda other: (abs(other - size), -other), default=size)
 
 
-def announce_network(label: str, trained: TrainedNetwork | None) -> None:
+def announce_network(label: str, trained: TrainedNetwork | None, advises: bool = True) -> None:
     """Says how much it has trained, since a trial run plays by the same command as a good one."""
     if trained is None:
         return
@@ -3884,7 +3887,8 @@ def announce_network(label: str, trained: TrainedNetwork | None) -> None:
     warm = " after a warm start" if trained.settings.warm_start else ""
     notice(f"{label}: {trained.path} ({board_name(trained.size)}, {games}{warm})")
 
-    if known and not trained.is_shipped and (shipped := shipped_checkpoint(trained.size)).exists():
+    shipped = shipped_checkpoint(trained.size)
+    if known and advises and not trained.is_shipped and shipped.exists():
         theirs = torch.load(shipped, map_location="meta", weights_only=True)["episodes"]
         if theirs > 20 * (trained.episodes + trained.settings.warm_games):
             notice(f"A shipped network has seen {theirs:,} games; try --checkpoint shipped")
@@ -4064,19 +4068,20 @@ def settings_to_go_on(saved: TrainedNetwork, request: Request) -> Settings:
     """Two commands that differ in how they learn are never one run in silence."""
     algo = saved.settings.algo
     if algo not in LEARNERS:
-        way_out = "train it on in the script that has it, or give it as --init-checkpoint"
+        way_out = "train it in the script that has it, or give it as --init-checkpoint"
         raise ReversiError(f"this script lacks the rule {quoted(algo)}; {way_out}")
 
     settings = continued_settings(saved.settings, request.settings)
     old, new = settings_by_name(saved.settings), settings_by_name(settings)
-    usual = settings_by_name(fresh_settings({"algo": algo, "network": settings.trunk}))
+    kind = {name: new[name] for name in ("algo", "network", "board_size")}
+    usual = settings_by_name(fresh_settings(kind))
     is_finished = not saved.training or saved.training["progress"]["finished"]
     for name in ("learning_rate", "shaping", "seed", *settings.options):
         has = f"has {flag_name(name)} {old[name]}"
         if new[name] != old[name] and is_finished and not request.names_its_file:
             raise ReversiError(
                 f"the finished run in {saved.path} {has}, not {new[name]}; name another "
-                f"--checkpoint for a new run, or add --checkpoint {saved.path} to train it on"
+                f"--checkpoint for a new run, or add --checkpoint {saved.path} to train it further"
             )
         if new[name] != old[name]:
             notice(f"The run {has}, and goes on with {new[name]}.")
@@ -4529,9 +4534,7 @@ class Ranks:
         start = agreed.index_select(0, rows)  # [r, width]
         share = weight / movers.index_select(0, rows).float()  # [r]
         step = table.weight.index_select(0, rows).sub_(start).mul_(share[:, None])
-        start += self.summed(
-            step.bfloat16()
-        )  # three digits of a step are plenty, in half the bytes
+        start += self.summed(step.bfloat16())  # three digits are plenty, in half the bytes
         table.weight.index_copy_(0, rows, start)
         agreed.index_copy_(0, rows, start)
 
@@ -4581,10 +4584,7 @@ class TorchRanks(Ranks):
 
     def summed(self, tensor: Tensor) -> Tensor:
         total = tensor.cpu()
-        is_ours, self._is_ours = (
-            self._is_ours,
-            False,
-        )  # closing a group would wait for a cut-off sum
+        is_ours, self._is_ours = self._is_ours, False  # `close` would wait for a cut-off sum
         self.wait_for([Background(dist.all_reduce, total)])
         self._is_ours = is_ours
         return total.to(tensor.device)
@@ -5324,9 +5324,8 @@ class Puct(Mcts):
                 return
 
     def _next_simulations(self, count: int) -> Array:
-        return np.asarray(
-            self.nodes.visits[self.roots] <= count, int
-        )  # one visit is the root's own
+        done = self.nodes.visits[self.roots] - 1  # one visit is the root's own
+        return np.asarray(done < count, int)
 
     def advance(self, own: int, opp: int) -> bool:
         """Make that position the root, if it was searched. The rest stays, until it is too much."""
@@ -5443,9 +5442,7 @@ class PlayingMcts(Puct):
         parent, visits = nodes.parent[every], nodes.visits[every]
         low, high, values = nodes.low[every], nodes.high[every], self._minimax_values()
         worst = -self.network.rules.squares
-        sure = np.full(
-            self.size + 1, worst, low.dtype
-        )  # the best that each node has proven for a child
+        sure = np.full(self.size + 1, worst, low.dtype)  # the best that is proven for a child
         np.maximum.at(sure, parent, low)
         is_beaten = (high <= sure[parent]) & ((low < sure[parent]) | (high == worst))
 
@@ -5602,9 +5599,7 @@ class SearchingAgent(NetworkAgent):
         self._tree_class = SEARCHES[word]
         self._tree_options = {} if c_puct is None else {"c_puct": c_puct}
         self._kept: Tree | None = None
-        self._summing_up = (
-            0.12  # the share of a timed move that comes after the search, as measured
-        )
+        self._summing_up = 0.12  # the share of the latest timed move that came after its search
 
     def consider(self, boards: Sequence[Board], limit: Limit) -> list[Opinion]:
         """On a clock the solver gets half of the time, and then gives way to the search."""
@@ -6087,7 +6082,8 @@ class MatchResult:
         elo = f"{self.elo:+.0f} ({span(self.elo_ci, '+.0f')})"
         if self.score in (0, 1):  # a clean sweep shows only one end of the interval
             low, high = self.elo_ci
-            elo = f"{low:+.0f} or more" if self.score else f"{high:+.0f} or less"
+            end = f"{low:+.0f} or more" if self.score else f"{high:+.0f} or less"
+            elo = f"{end} (95% interval)"
         return "\n".join(
             [
                 f"Games        {self.games} ({self.distinct_games} distinct), seed {self.seed}",
@@ -6739,7 +6735,7 @@ class Trainer:
         except BaseException:
             if self._saver:
                 self._saver.save()
-                way_on = "The same command, without --overwrite, finishes the run."
+                way_on = "To finish the run, repeat the command (without any --overwrite)."
                 with contextlib.suppress(OSError):  # a closed terminal may be the cause
                     notice(f"Saved {self._saver.files.checkpoint}. {way_on}")
             raise
@@ -7793,9 +7789,8 @@ def ggf_game(fields: Fields) -> Record:
     board = Board.from_string(cells) if cells else Board(int(kind[1]))
     won = re.match(r"([-+]?)[0.]*[1-9][\d.]*:?([a-z]?)", plain(tags.get("RE", "")))  # -64.00:r
     outcome = won and Outcome("white" if won[1] == "-" else "black", reason_for(won[2]))
-    play_fields(
-        board, fields, lambda text: text.partition("/")[0], bool(won and won[2])
-    )  # f5//time
+    is_early = bool(won and won[2])
+    play_fields(board, fields, lambda text: text.partition("/")[0], is_early)  # f5//time
     return headed(board, tags, GGF_HEADING, outcome)
 
 
@@ -8320,7 +8315,9 @@ def report(as_json: bool, content: Mapping[str, Any], lines: Iterable[str]) -> N
 
 
 def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: Path) -> None:
-    print(f"Trained on {counted(trained.episodes, 'game')} in {trained.seconds / 60:.1f} minutes.")
+    seconds = trained.seconds
+    took = f"{seconds / 60:.1f} minutes" if seconds >= 60 else f"{seconds:.1f} seconds"
+    print(f"Trained on {counted(trained.episodes, 'game')} in {took}.")
     for line in metrics[-1:]:
         match = f"{line['opponent']} in {counted(line['games'], 'game')}"
         print(f"The network alone, with no search, scored {line['score']:.1%} against {match}")
@@ -8341,8 +8338,11 @@ def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: P
 def match_lines(match: Match) -> Iterator[str]:
     agent, opponent = match.agents
     yield f"{agent.name} against {opponent.name} on {board_name(match.games[0].board.size)}"
+    networks = {player.trained for player in match.agents if player.trained}
     for label, player in ("Agent", agent), ("Opponent", opponent):
-        yield f"{label:13}{AGENTS[re.split('[: ]', player.name)[0]].description}"
+        file = f" ({player.trained.path})" if player.trained and len(networks) > 1 else ""
+        description = AGENTS[re.split("[: ]", player.name)[0]].description
+        yield printable(f"{label:13}{description}{file}")
     yield str(match.result())
 
 
@@ -9217,6 +9217,8 @@ class TerminalGame:
         best, *_ = ranking = reviewer.scores(board)
         estimate = reviewer.agent.estimate_text(Opinion(PASS, best.score, best.exact), board.turn)
         print(f"Hint: {best.move}. Estimate: {estimate}.")
+        if reviewer.agent.unit() != "disc":
+            print("This network learned only who wins, so a figure with ~ is not in discs.")
         for move, score, exact, _ in ranking:
             print(f"  {move:4}{discs_text(score, exact, '+'):>5}")
 
@@ -10246,7 +10248,7 @@ def opposing_agent(args: Arguments, agent: Agent, options: AgentOptions) -> Agen
     if args.opponent_checkpoint and not other.trained:
         raise ReversiError(f"{other.name} would not use --opponent-checkpoint; try mcts or policy")
     if other.trained is not agent.trained:
-        announce_network("Opponent's network", other.trained)
+        announce_network("Opponent's network", other.trained, advises=False)
     return other
 
 

@@ -117,6 +117,14 @@ def test_a_setting_that_is_left_out_is_not_kept_in_silence(cli, setting):
     assert cli.err.count("keeps that") == 1
 
 
+def test_a_large_board_has_defaults_of_its_own_which_need_no_notice(capsys):
+    flags = {"board_size": 9, "width": 8, "batch_size": 8, "episodes": 1, "eval_games": 0}
+    settings = rl.train(**flags, checkpoint="run.pt").settings
+    assert (settings.learning_rate, settings.options["td_lambda"]) == (0.003, 0.8)
+    rl.train(**flags, checkpoint="run.pt")
+    assert "keeps that" not in capsys.readouterr().err
+
+
 def test_a_snapshot_is_not_trained_in_place(cli):
     cli(f"{TRAIN} --episodes 1 --snapshots 1")
     before, snapshot = files_here(), max(Path("run.snapshots").iterdir()).as_posix()
