@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from screen import at_rest, window_game
-from shortcuts import shipped_file
+from shortcuts import aged, shipped_file
 from support import before_calls, shipped_network, untrained
 
 import reversi_rl as rl
@@ -153,6 +153,24 @@ def test_only_a_network_that_plays_is_announced(cli, tiny):
     cli(f"{line} --evaluator network")
     assert cli.err.count("tiny.pt") == 1
     assert "would not use" in cli.error(f"{line} --opponent-checkpoint {tiny}")
+
+
+def test_a_match_of_two_networks_says_which_is_which_and_advises_only_the_agent(cli, mine):
+    for name in "one.pt", "other.pt":
+        aged(Path(name), mine, episodes=10)
+    match = "eval --agent policy --games 2 --checkpoint one.pt"
+    _, agent, opponent, *_ = cli(f"{match} --opponent-checkpoint other.pt").splitlines()
+    assert agent.endswith("(one.pt)")
+    assert opponent.endswith("(other.pt)")
+    assert cli.err.count("try --checkpoint shipped") == 1
+    assert ".pt" not in cli(f"{match} --opponent policy")
+
+
+def test_a_hint_says_when_its_figures_are_not_discs(cli, tmp_path):
+    for algo in "pg", "lookahead":
+        path = untrained(tmp_path / "net.pt", board_size=5, width=8, algo=algo)
+        out = cli(["play", "--human-first", "--checkpoint", path], "hint\n")
+        assert ("not in discs" in out) == (algo == "pg")
 
 
 def test_a_file_that_changed_is_read_again(tiny, mine):
