@@ -3301,7 +3301,7 @@ def fresh_settings(given: Mapping[str, Any]) -> Settings:
         suited = {"width": 32, "batch_size": batch_size, "learning_rate": Learner.LEARNING_RATE}
     elif asked.board_size > 8:
         suited["batch_size"] //= 2 if asked.board_size <= 12 else 4  # a move costs more there
-        if rule is LookaheadLearner:  # in fewer rounds, a game's result has further to travel
+        if asked.algo == DEFAULT_ALGO:  # in fewer rounds, a game's result has further to travel
             suited |= {"td_lambda": 0.8, "learning_rate": 0.003}
     return continued_settings(settings_from({**suited, **given}), given)
 
@@ -10338,8 +10338,9 @@ def train_command(args: Arguments) -> None:
     """Learn by self-play, or go on with a run.
 
     example: train --board-size 6 --minutes 1
-    The defaults of --width, --batch-size, --learning-rate, --td-lambda and --eval-games differ
-    for the conv trunk, large boards and other rules; see docs/commands.md.
+    The defaults of --width, --batch-size, --learning-rate, --td-lambda and
+    --eval-games differ for the conv trunk, large boards and other rules;
+    see docs/commands.md.
     """
     path = Path(args.checkpoint or default_checkpoint(args.board_size or BOARD_SIZE.default))
     flags = {name: getattr(args, name, None) for name in (*RUN_OPTIONS, *setting_names())}

@@ -548,6 +548,7 @@ def test_a_whole_game_with_real_clicks():
             window = screen.window(gui)
 
             def sweep():
+                assert gui.poll() is None, gui.stderr.read()
                 screen.click(window, 750, 380)  # White, until a colour is chosen
                 for square in range(16):
                     screen.click(window, 109 + 137 * (square % 4), 109 + 137 * (square // 4))

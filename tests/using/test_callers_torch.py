@@ -123,7 +123,7 @@ def test_table_rows_are_never_computed_by_rounded_products(monkeypatch):
     def note(*_, **__):
         seen.add(torch.backends.mkldnn.matmul.fp32_precision)
 
-    before_calls(monkeypatch, torch, "addmm", note)  # the product that gives the rows' numbers
+    before_calls(monkeypatch, torch.Tensor, "__matmul__", note)  # which gives the rows' numbers
     with rounded_products():
         answers_of(rl.train(**TINY_FLAGS, episodes=2))
     assert seen == {"ieee"}
