@@ -543,7 +543,7 @@ def test_a_whole_game_with_real_clicks():
         "game.study.board.is_over() and open('over', 'w').close())"
     )
     with virtual_screen() as screen:
-        options = {"program": patched(watching), "env": screen.env}
+        options = screen.options(watching)
         with running("gui --agent greedy --board-size 4", **options) as gui:
             window = screen.window(gui)
 
@@ -574,7 +574,7 @@ def test_the_review_with_real_keys_and_clicks():
     )
     game = WHITE_PASSES_4X4 + "c1d1"
     with virtual_screen() as screen:
-        options = {"program": patched(watching), "env": screen.env}
+        options = screen.options(watching)
         with running(f"gui --agent greedy --board-size 4 --start {game}", **options) as gui:
             window = screen.window(gui)
             wait_until(Path("reviewed").exists)

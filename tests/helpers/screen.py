@@ -6,9 +6,10 @@ import os
 import re
 import subprocess
 import threading
+from pathlib import Path
 from unittest import mock
 
-from support import before_calls, need_module, need_program, squares_in, wait_until
+from support import before_calls, need_module, need_program, patched, squares_in, wait_until
 
 import reversi_rl as rl
 
@@ -118,7 +119,17 @@ class Screen:
         done = subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True)
         return done.stdout.strip()
 
+    def options(self, statements):
+        """For starting a patched product on this screen."""
+        noting = (
+            "draw = rl.Painter.draw; "
+            "rl.Painter.draw = lambda *args: (draw(*args), rl.Path('drawn').touch())"
+        )
+        return {"program": patched(f"{noting}; {statements}"), "env": self.env}
+
     def window(self, process):
+        """Before it draws, SDL shows a first window for a moment, and then replaces it."""
+        wait_until(Path("drawn").exists)
         found = wait_until(lambda: self.xdotool("search", "--onlyvisible", "--pid", process.pid))
         self.xdotool("windowfocus", window := found.split()[-1])
         return window
