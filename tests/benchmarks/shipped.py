@@ -53,14 +53,19 @@ def mcts_against_the_release():
     report(f"mcts at 0.05 s, against that of {RELEASE}", result)
 
 
-def levels_against_the_release():
+def levels_against_the_release(size=8):
     """A level should mean what it meant."""
     script = released_module(RELEASE)
     for level in range(1, 8):
-        now = rl.load_agent(f"level:{level}", NETWORK, seed=0)
-        then = InAnotherScript(script, script.load_agent(f"level:{level}", replaced(8), seed=1))
+        now = rl.load_agent(f"level:{level}", "shipped", size, seed=0)
+        then = InAnotherScript(script, script.load_agent(f"level:{level}", replaced(size), seed=1))
         result = rl.play_match(now, then, 400)
-        report(f"level:{level} against that of {RELEASE}", score(vars(result)))
+        report(f"{size}x{size}, level:{level} against that of {RELEASE}", score(vars(result)))
+
+
+def other_levels_against_the_release():
+    for size in 6, 10:
+        levels_against_the_release(size)
 
 
 def ntest():
@@ -145,6 +150,7 @@ main(
     against_the_release,
     mcts_against_the_release,
     levels_against_the_release,
+    other_levels_against_the_release,
     ntest,
     searches,
     levels,
