@@ -3884,8 +3884,11 @@ def announce_network(label: str, trained: TrainedNetwork | None, advises: bool =
         return
     known = trained.episodes or trained.run
     games = f"trained on {counted(trained.episodes, 'game')}" if known else "weights only"
-    warm = " after a warm start" if trained.settings.warm_start else ""
-    notice(f"{label}: {trained.path} ({board_name(trained.size)}, {games}{warm})")
+    if trained.is_shipped:
+        games = f"shipped, {games}"
+    elif trained.settings.warm_start:
+        games += " after a warm start"
+    notice(f"{label}: {trained.path} ({board_name(trained.size)}, {games})")
 
     shipped = shipped_checkpoint(trained.size)
     if known and advises and not trained.is_shipped and shipped.exists():
@@ -4112,16 +4115,16 @@ def begin_budget(progress: Progress, minutes: float | None, episodes: int | None
         state = "a run that is past this budget"
 
     if progress.finished:
-        more = f"Training {state} ({played}) for one more budget"
-        what = more if progress.episodes else "Starting a new run"
+        more = f"Training {state} ({played}) for another"
+        what = more if progress.episodes else "Starting a new run:"
         progress.budget_minutes = minutes or (None if episodes else DEFAULT_MINUTES)
         progress.budget_episodes = episodes
         progress.first_episode, progress.first_second = progress.episodes, progress.seconds
         progress.finished = progress.is_bots = False
         progress.snapshots = progress.snapshots_kept = 0
     else:
-        what = f"Finishing an unfinished run ({played}, {progress.fraction():.0%} done)"
-    return f"{what}: {budget_text(progress.budget_minutes, progress.budget_episodes)}"
+        what = f"Finishing an unfinished run ({played}, {progress.fraction():.0%} done) of"
+    return f"{what} {budget_text(progress.budget_minutes, progress.budget_episodes)}"
 
 
 def budget_text(minutes: float | None, episodes: int | None) -> str:
@@ -5669,7 +5672,7 @@ LEVELS = {
 class LevelAgent(SearchingAgent):
     """A sparring partner. Like a person, it errs often by a little, and seldom by a lot."""
 
-    REASON = "a level draws its move by chance, and the better ones more often"
+    REASON = "a level picks at random, and favours the better moves"
 
     def __init__(self, trained: TrainedNetwork, level: int, seed: int | None) -> None:
         expansions, self._temperature, exact_empties = LEVELS[level]
@@ -6083,7 +6086,7 @@ class MatchResult:
         if self.score in (0, 1):  # a clean sweep shows only one end of the interval
             low, high = self.elo_ci
             end = f"{low:+.0f} or more" if self.score else f"{high:+.0f} or less"
-            elo = f"{end} (95% interval)"
+            elo = f"{end} (95% interval; a clean sweep gives only a bound)"
         return "\n".join(
             [
                 f"Games        {self.games} ({self.distinct_games} distinct), seed {self.seed}",
@@ -8239,7 +8242,9 @@ class Study:
     def why(self) -> Explanation:
         """Of an agent's latest move, up to the place that is shown."""
         if not (known := [place.why for place in self.shown.path if place.why]):
-            raise ReversiError("no agent has moved yet, so there is no search to show")
+            raise ReversiError(
+                "no agent has moved since you opened this game, so there is no search"
+            )
         return known[-1]
 
     def record_of(self, place: Place) -> Record:
@@ -8317,7 +8322,7 @@ def report(as_json: bool, content: Mapping[str, Any], lines: Iterable[str]) -> N
 def report_training(trained: TrainedNetwork, metrics: Sequence[Metrics], path: Path) -> None:
     seconds = trained.seconds
     took = f"{seconds / 60:.1f} minutes" if seconds >= 60 else f"{seconds:.1f} seconds"
-    print(f"Trained on {counted(trained.episodes, 'game')} in {took}.")
+    print(f"Trained on {counted(trained.episodes, 'game')} in all, which took {took}.")
     for line in metrics[-1:]:
         match = f"{line['opponent']} in {counted(line['games'], 'game')}"
         print(f"The network alone, with no search, scored {line['score']:.1%} against {match}")
@@ -8480,7 +8485,7 @@ def report_review(number: int, review: Review, as_json: bool, start: Sequence[ob
         "worst": [moves[at].number for at in review.worst()],
     }
 
-    result = result_text(game) if game.has_ended() else f"Unfinished, {black}-{white}"
+    result = result_text(game) if game.has_ended() else f"Unfinished, Black {black}, White {white}"
     names = [name or "?" for name in game.players]
     players = "" if names == ["?", "?"] else "{} (Black) against {}. ".format(*names)
     as_game = [f"\nGame {number}: {players}{result}.", *review_lines(review, start)]
@@ -9022,7 +9027,7 @@ TERMINAL_HELP = f"""\
   back        leave a variation for the game as it was played
   board       draw the board again
   moves       list the moves so far
-  save FILE   write them; a name that ends in .pgn, .sgf or .ggf sets the format
+  save FILE   write the whole game; .pgn, .sgf or .ggf sets the format
   resign      give the game up
   new         start a new game
   quit        stop, and print the moves"""
@@ -9217,6 +9222,7 @@ class TerminalGame:
         best, *_ = ranking = reviewer.scores(board)
         estimate = reviewer.agent.estimate_text(Opinion(PASS, best.score, best.exact), board.turn)
         print(f"Hint: {best.move}. Estimate: {estimate}.")
+        print("Your final margin after each move, where ~ marks an estimate:")
         if reviewer.agent.unit() != "disc":
             print("This network learned only who wins, so a figure with ~ is not in discs.")
         for move, score, exact, _ in ranking:
@@ -9937,7 +9943,8 @@ def read_curve(path: str) -> Curve:
                 if "budget" in settings:
                     settings["budget"] = budget_text(*settings["budget"])
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError, ReversiError):
-        raise ReversiError(f"{path}: line {max(1, number)} is not a line of metrics") from None
+        fault = f"{path}: line {max(1, number)} is not a line of metrics"
+        raise ReversiError(f"{fault}; give the .jsonl file beside the run's checkpoint") from None
     if not points:
         raise ReversiError(f"{path} holds no metrics yet; 'train' writes them")
 
@@ -10028,7 +10035,7 @@ def draw_curves(figure: Any, curves: Sequence[Curve], against: str) -> None:
     score, _, *losses = axes_for.values()
     stretches = [stretch for curve in short_names(curves) for stretch in curve.by_opponent()]
     opponents = " and ".join(dict.fromkeys(one.settings["opponent"] for one in stretches))
-    figure.suptitle("Bands are 95% intervals: of the seeds' mean, or of one run's match", size=9)
+    figure.suptitle("Bands are 95% intervals: of each match, or of several runs' mean", size=9)
     for key, axes in axes_for.items():
         axes.set(title=PANELS[key].format(printable(opponents, 60)), xlabel=axis_name)
         axes.sharex(score)

@@ -194,7 +194,7 @@ def test_a_real_run_and_a_name_that_looks_like_markup(cli, tiny):
 def test_bad_files(cli, tiny):
     Path("empty.jsonl").touch()
     assert "no metrics" in cli.error("plot empty.jsonl")
-    assert "not a line of metrics" in cli.error(f"plot {tiny}")
+    assert "not a line of metrics; give the .jsonl" in cli.error(f"plot {tiny}")
     assert "line 2" in cli.error(f"plot {metrics('nan.jsonl', [0.5, float('nan')])}")
     assert "also an input" in cli.error(f"plot {metrics('a.jsonl', [0.5])} --out a.jsonl")
 

@@ -348,7 +348,7 @@ def test_why_follows_undo_and_redo(cli, tiny):
 
 def test_why_with_no_search_to_show_gets_one_line_and_the_game_goes_on(cli):
     out = cli(PLAY, "why\nf5\nwhy\n")
-    assert re.search(r"\nno agent has moved yet.*\nYour move", out)
+    assert re.search(r"\nno agent has moved since.*\nYour move", out)
     assert re.search(r"\nalphabeta:1 played \w\d as White, and has no search to show.\nYour", out)
 
 

@@ -65,7 +65,7 @@ def test_a_bots_waiting_is_not_training_time(cli, monkeypatch, learning_bot, mad
 def test_a_finished_run_gets_one_more_budget(cli):
     cli(f"{TRAIN} --episodes 100")
     cli(f"{TRAIN} --episodes 100 --batch-size 8")
-    assert "one more budget" in cli.err
+    assert "for another" in cli.err
     assert 200 <= episodes_of("run.pt") < 232
     cli(f"{TRAIN} --episodes 50 --overwrite")
     assert metrics_of("run.pt")[-1]["episodes"] == episodes_of("run.pt") < 100

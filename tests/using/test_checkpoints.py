@@ -140,7 +140,7 @@ def test_the_notice_gives_the_games_and_the_way_back_to_the_shipped_network(cli)
     assert f"trained on {games} games" in cli.err
     assert "--checkpoint shipped" in cli.err
     cli("play --board-size 6 --human-first --checkpoint shipped")
-    assert "pretrained_6x6.pt (6x6, trained on" in cli.err
+    assert "pretrained_6x6.pt (6x6, shipped, trained on" in cli.err
     assert "--checkpoint shipped" not in cli.err
 
 

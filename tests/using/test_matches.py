@@ -35,8 +35,8 @@ def test_ten_games_give_a_wide_interval(wins):
 
 def test_a_clean_sweep_gives_only_the_bound_that_it_shows():
     won, lost = result_of([2] * 10), result_of([-2] * 10)
-    assert f"Elo          {won.elo_ci[0]:+.0f} or more (95% interval)" in str(won).splitlines()
-    assert f"Elo          {lost.elo_ci[1]:+.0f} or less (95% interval)" in str(lost).splitlines()
+    assert f"Elo          {won.elo_ci[0]:+.0f} or more (95% interval; " in str(won)
+    assert f"Elo          {lost.elo_ci[1]:+.0f} or less (95% interval; " in str(lost)
 
 
 def test_the_statistics_of_a_known_match():
