@@ -9,14 +9,14 @@ import functools
 import io
 import itertools
 import os
-import resource
 import shutil
+import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from common import (
-    command,
     compare,
     main,
     mean_and_interval,
@@ -95,13 +95,22 @@ def mcts():
 
 
 def eval_time():
-    for name, program in ("now", NOW), ("then", THEN):
+    """Both run at once on one core, so that a drift in the host's speed hits them alike."""
+
+    def cpu_seconds(program):
+        os.sched_setaffinity(0, {0})  # of this thread, and so of its child
         # The levels play by the shipped network, which each script looks for beside itself.
         with beside_the_released_network(program) as copy:
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            command("eval --agent mcts", program=copy)
-            seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-        report(f"CPU time of eval, {name}", f"{seconds:.1f} s")
+            silent = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+            process = support.spawn("eval --agent mcts", copy, **silent)
+            _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return usage.ru_utime + usage.ru_stime
+
+    released_network()  # written once, before the threads copy it
+    with ThreadPoolExecutor() as pool:
+        now, then = pool.map(cpu_seconds, (NOW, THEN))
+    report("CPU time of eval", f"{now:.1f} s now, {then:.1f} s then")
 
 
 @contextlib.contextmanager

@@ -101,7 +101,17 @@ def mean_and_interval(values, digits=2):
 
 
 def versus(first, second, agent, games=1000):
-    return match(first, agent, agent, games, f"--opponent-checkpoint {second}")
+    flags = f"--opponent-checkpoint {second}"
+    if rl.load_network(second).size == 6:
+        flags += f" --openings {longer_openings(6, games // 2)}"
+    return match(first, agent, agent, games, flags)
+
+
+def longer_openings(size, count):
+    """6x6 has so few of the usual openings that a long match would repeat the same few games."""
+    games = (support.random_game(size, seed, empties=size**2 - 11) for seed in range(count))
+    Path("openings.txt").write_text("".join(f"{game.transcript()}\n" for game in games))
+    return "openings.txt"
 
 
 class Timed:
