@@ -92,22 +92,23 @@ def start_up():
         report(f"A run of one game on {count}", f"{time.perf_counter() - began:.1f} s")
 
 
-def games_in_20_seconds(name, flags):
-    command(f"train --overwrite --checkpoint {name}.pt --minutes {1 / 3} {QUIET} {flags}")
+def games_in(seconds, name, flags):
+    command(f"train --overwrite --checkpoint {name}.pt --minutes {seconds / 60} {QUIET} {flags}")
     return f"{support.episodes_of(f'{name}.pt'):,} games"
 
 
 def cores():
     """As many ranks as have a core each. Games are not all: a rank learns less from each."""
-    for count in (count for count in (1, 2, 4, 8, 16) if count <= os.cpu_count()):
-        report(f"20 s on {count}", games_in_20_seconds(f"on{count}", f"--ranks {count}"))
+    counts = [count for count in (1, 2, 4, 8, 16) if count <= os.cpu_count()]
+    for seconds, count in itertools.product((20, 120), counts):
+        report(f"{seconds} s on {count}", games_in(seconds, f"on{count}", f"--ranks {count}"))
         if count > 1:
             report("Against one rank", versus(f"on{count}.pt", "on1.pt", "bestfirst:1", 1000))
 
 
 def gpu():
     for trunk, device in itertools.product(rl.TRUNKS, ("cpu", "cuda")):
-        games = games_in_20_seconds(device, f"--network {trunk} --device {device}")
+        games = games_in(20, device, f"--network {trunk} --device {device}")
         report(f"20 s of one rank, {trunk} on {device}", games)
 
 
