@@ -2298,6 +2298,7 @@ class Bar(tqdm):  # type: ignore[type-arg]
 
 def notice(text: str) -> None:
     Bar.write(printable(text), file=sys.stderr)
+    sys.stderr.flush()  # a notebook may otherwise show it after results that came later
 
 
 class LogLines(io.StringIO):

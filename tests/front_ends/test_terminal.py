@@ -335,7 +335,7 @@ def test_why_is_the_search_that_chose_the_move_and_explains_a_less_visited_one(c
             continue
         chosen, *others = (int(row[2]) for row in rows)
         if others and chosen != max(others):
-            assert ("by chance" in reason) == (chosen < max(others))
+            assert ("at random" in reason) == (chosen < max(others))
     assert {bool(reason) for *_, reason in tables} == {True, False}
 
 

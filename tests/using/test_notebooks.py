@@ -1,5 +1,6 @@
 """The script as a guest in another Python: a notebook's kernel, runpy and cProfile."""
 
+import io
 import json
 import os
 import pstats
@@ -15,6 +16,8 @@ import numpy as np
 import pytest
 from examples import EXAMPLES, shrunk
 from support import ROOT, TINY, episodes_of, need_module, run, words
+
+import reversi_rl as rl
 
 pytestmark = pytest.mark.slow
 
@@ -198,6 +201,13 @@ def test_the_project_runs_and_its_conclusion_follows_from_its_table(kernel):
         verdicts.append("do not show which")
     assert any(verdict in text for verdict in verdicts)
     assert re.search(r"winner\.pt.*Games +2 ", "".join(map(str, outputs)), re.DOTALL)
+
+
+def test_a_notice_does_not_wait_in_a_buffer_for_later_results_to_pass_it(monkeypatch):
+    shown = io.BytesIO()
+    monkeypatch.setattr(sys, "stderr", io.TextIOWrapper(shown, "utf-8"))  # buffered, as a kernel's
+    rl.load_agent("greedy", c_puct=2)
+    assert b"does nothing here" in shown.getvalue()
 
 
 def test_runpy_gets_the_status_and_its_own_handlers_back(monkeypatch, capsys):
