@@ -4605,7 +4605,7 @@ class TorchRanks(Ranks):
 class Pipe:
     """Carries messages to and from another process. A text is that process's last words.
 
-    A read is always under way, so that the other side's death shows at once.
+    It reads ahead by one message, so that the other side's death shows without a wait.
     """
 
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
@@ -4656,7 +4656,12 @@ class PipeRanks(Ranks):
         return [torch.from_numpy(pipe.take()).view(dtype) for pipe in self.pipes]
 
     def check(self) -> None:
+        # A pipe shows no death while its message waits to be taken, so the system is asked too.
+        pairs = zip(self.pipes, self.helpers, strict=False)  # a helper has no helpers
+        is_lost = any(pipe.next.done() and helper.poll() is not None for pipe, helper in pairs)
         self.require_sound(pipe.next for pipe in self.pipes if pipe.next.done())
+        if is_lost and not self.stop.is_set():
+            raise LostRankError("a rank has ended")
 
     def close(self) -> None:
         self.pipes.clear()

@@ -137,7 +137,7 @@ def test_the_stop_button_ends_a_command_and_not_the_kernel(kernel):
     line = f"train {TINY} --minutes 1 --eval-every 20 --checkpoint run.pt"
     assert "Saved run.pt" in kernel.command(line, stop_at="0% done")
     line = "serve --port 0 --agent random --color white"
-    assert "Turn 1: BLACK" in kernel.command(line, stop_at="http://127.0.0.1")
+    assert "http://127.0.0.1" in kernel.command(line, stop_at="Turn 1: BLACK")
 
 
 def test_the_stop_button_closes_the_window(kernel, tiny):

@@ -77,8 +77,10 @@ def test_ctrl_c_while_ranks_start_ends_them(monkeypatch, helpers):
 
 
 @pytest.mark.slow
-def test_a_helpers_death_is_noticed_in_the_middle_of_a_round(cli, monkeypatch, helpers):
+@pytest.mark.parametrize("seconds", [0, 2], ids=["at once", "once it has sent its weights"])
+def test_a_helpers_death_is_noticed_in_the_middle_of_a_round(cli, monkeypatch, helpers, seconds):
     def kill(*_):
+        time.sleep(seconds)
         assert helpers[0].poll() is None
         helpers[0].kill()
         helpers[0].wait()
