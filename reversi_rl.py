@@ -2476,20 +2476,27 @@ DEFAULT_URL = f"http://{LOOPBACK}:{DEFAULT_PORT}"
 class Background(Future[Any]):
     """Work on a thread that nothing must wait for: a pipe to a stalled process blocks for ever."""
 
-    def __init__(self, work: Callable[..., Any], *arguments: Any) -> None:
+    def __init__(self, work: Callable[..., Any], *arguments: Any, at_once: bool = True) -> None:
         super().__init__()
         self._thread = threading.Thread(target=self._run, args=[work, *arguments], daemon=True)
+        if at_once:
+            self.start()
+
+    def start(self) -> None:
         self._thread.start()
 
     def _run(self, work: Callable[..., Any], *arguments: Any) -> None:
         try:
-            self.set_result(work(*arguments))
+            if self.set_running_or_notify_cancel():
+                self.set_result(work(*arguments))
         except BaseException as error:
             if not self.done():
                 self.set_exception(error)
 
     def end(self) -> None:
         """Interrupt Python code as Ctrl-C would. Leaving while a thread is in torch would crash."""
+        if self.cancel():  # the work has not begun, and now never will
+            return
         if not self.done():
             thread, kind = (
                 ctypes.c_ulong(self._thread.ident or 0),
@@ -9439,23 +9446,29 @@ class WindowGame:
         is_scored = not board.moves or (review and study.fork() is None) or self.scores()
 
         if self._level:
-            self.search, self._level = Background(self._seat, self._level), None
+            level, self._level = self._level, None
+            self._start_search(self._seat, level)
         elif self.agents_turn():
             if not self._answer or self._answer[0].board is not board:
-                self.search = Background(self._think, board)
+                self._start_search(self._think, board)
             elif self.animation() == 1:
                 why, opinion = self._answer
                 self._play(opinion.square, why)
                 self.estimate = self.agent.estimate_text(opinion, board.turn)
         elif study.is_closed() and not review:
-            self.search = Background(self._begin_review, study)
+            self._start_search(self._begin_review, study)
         elif self.switches["scores"] and not is_scored:
-            self.search = Background(self._score, board)
+            self._start_search(self._score, board)
         elif review and (at := review.next_position(study.place)) is not None:
-            self.search = Background(review.look_at, at)
+            self._start_search(review.look_at, at)
         else:
             return self.animation() < 1
         return True
+
+    def _start_search(self, work: Callable[..., Any], *arguments: Any) -> None:
+        """It is noted first, so that it gets ended even if Ctrl-C comes while its thread starts."""
+        self.search = Background(work, *arguments, at_once=False)
+        self.search.start()
 
     def _begin_review(self, study: Study) -> None:
         study.review = Review(study.end.game, default_reviewer(self._options.networks))

@@ -146,6 +146,25 @@ def test_the_stop_button_closes_the_window(kernel, tiny):
     assert "130" in kernel.command("gui --checkpoint tiny.pt --agent-first", stop_at="Network:")
 
 
+STOP_AS_THE_AGENT_BEGINS = """
+import threading
+def start(thread, real=threading.Thread.start):
+    is_thinking = "_think" in repr(getattr(thread, "_args", None))
+    real(thread)
+    if is_thinking:
+        threading.Thread.start = real
+        raise KeyboardInterrupt
+threading.Thread.start = start
+"""
+
+
+def test_a_search_ends_with_the_window_even_if_it_had_only_just_started(kernel, tiny):
+    need_module("pygame")
+    shutil.copy(tiny, "tiny.pt")
+    kernel(STOP_AS_THE_AGENT_BEGINS)
+    assert "130" in kernel.command("gui --checkpoint tiny.pt --agent-first --agent puct:5000")
+
+
 def test_the_script_pasted_into_a_cell_defines_its_names(kernel):
     assert kernel(SCRIPT.read_text(encoding="utf-8")) == ""
     kernel("train(board_size=4, width=8, episodes=10, eval_games=0).save('kept.pt')")
