@@ -72,6 +72,11 @@ def ntest():
     report("0.1 s a move against NTest at depth 10", against_ntest(NETWORK, 0.1, 10, 100))
 
 
+def ntest_at_equal_time():
+    """At this depth, NTest takes about as long for a move."""
+    report("0.1 s a move against NTest at depth 16", against_ntest(NETWORK, 0.1, 16, 60))
+
+
 def searches():
     agents = (rl.load_agent(word, NETWORK, move_time=0.02) for word in ("bestfirst", "mcts"))
     report("bestfirst against mcts at 0.02 s", timed_match(*agents, 100))
@@ -94,6 +99,11 @@ def levels_on(size, counts):
 
 def levels():
     levels_on(8, [200] * 7 + [60, 20, 6])
+
+
+def top_level_time():
+    players = (rl.load_agent(f"level:{level}", "shipped", seed=0) for level in (10, 9))
+    report("level:10 against level:9", timed_match(*players, 2))
 
 
 def levels_10x10():
@@ -152,8 +162,10 @@ main(
     levels_against_the_release,
     other_levels_against_the_release,
     ntest,
+    ntest_at_equal_time,
     searches,
     levels,
+    top_level_time,
     levels_10x10,
     ladder,
     other_ladders,

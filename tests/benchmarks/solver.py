@@ -1,5 +1,6 @@
 """The exact solver and the game readers. Needs the outside data."""
 
+import statistics
 import time
 
 from common import data, main, report, rl, support
@@ -23,16 +24,17 @@ def estimate():
     report("20 empty squares", f"{search.nodes:,} nodes, estimated as {guess:,.0f}")
 
 
-def hand_over():
-    empties, times = rl.REVIEW_EMPTIES, []
-    for game in rl.read_games(data("games/tournament-2021.pgn"))[:100]:
-        for board in game.history():
+def by_empties():
+    games = rl.read_games(data("games/tournament-2021.pgn"))[:40]
+    for empties in 10, 12, 14, 16:
+        times = []
+        for board in (board for game in games for board in game.history()):
             if board.empties() == empties and board.moves:
                 began = time.perf_counter()
                 rl.Search(board).run()
                 times.append(time.perf_counter() - began)
-    figures = f"mean {sum(times) / len(times):.2f} s, longest {max(times):.2f} s"
-    report(f"Solving {empties} empty squares in {len(times)} tournament games", figures)
+        figures = f"mean {statistics.mean(times):.3f} s, longest {max(times):.2f} s"
+        report(f"Solving {empties} empty squares in {len(times)} tournament games", figures)
 
 
 def reading():
@@ -42,4 +44,4 @@ def reading():
         report(f"Reading {path.name}", f"{games / (time.perf_counter() - began):,.0f} games/s")
 
 
-main(__doc__, ffo, estimate, hand_over, reading)
+main(__doc__, ffo, estimate, by_empties, reading)
