@@ -74,7 +74,7 @@ def ntest():
 
 def ntest_at_equal_time():
     """At this depth, NTest takes about as long for a move."""
-    report("0.1 s a move against NTest at depth 16", against_ntest(NETWORK, 0.1, 16, 60))
+    report("0.1 s a move against NTest at depth 17", against_ntest(NETWORK, 0.1, 17, 100))
 
 
 def searches():
