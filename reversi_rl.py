@@ -5671,8 +5671,8 @@ class Level(NamedTuple):
 LEVELS = {
     1: Level(1, 30.0, 0),
     2: Level(1, 10.0, 0),
-    3: Level(1, 5.3, 0),
-    4: Level(1, 3.3, 0),
+    3: Level(1, 5.5, 0),
+    4: Level(1, 3.45, 0),
     5: Level(1, 1.85, 0),
     6: Level(4, 1.25, 0),
     7: Level(16, 0.85, 0),
