@@ -8940,6 +8940,7 @@ class TableServer(socketserver.ThreadingTCPServer):
 
 
 REPLY_SECONDS = 20  # well above the time for which a server may hold a question
+MAX_REPLY_BYTES = 2**16
 
 
 class ServerState(NamedTuple):
@@ -8967,7 +8968,11 @@ class TableClient:
             try:
                 self.connection.request(method, f"{self.prefix}{route}?{query}")
                 with self.connection.getresponse() as response:  # its finaliser would drop a Ctrl-C
-                    return response.read(2**16).decode(errors="replace")
+                    body = response.read(MAX_REPLY_BYTES)
+                # A server may die in mid-reply. Then `length` counts the bytes that never came.
+                if response.length and len(body) < MAX_REPLY_BYTES:
+                    raise http.client.IncompleteRead(body, response.length)
+                return body.decode(errors="replace")
             except (OSError, ValueError, http.client.HTTPException):
                 self.connection.close()
         raise RunError(f"the server at {self.url} is not there or went away; start 'serve'")

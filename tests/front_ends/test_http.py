@@ -187,6 +187,42 @@ def test_a_busy_port_and_a_missing_server(cli, serve):
         assert "serve" in cli.error(f"bot --color black --agent random --url {url}", status=1)
 
 
+def answer_with(monkeypatch, route, body, promised):
+    """The server promises so many bytes on this route, sends the body, and hangs up."""
+    usual_reply = rl.TableHandler._reply
+
+    def reply(handler, *answer):
+        if not handler.path.startswith(route):
+            return usual_reply(handler, *answer)
+        handler.send_response(200)
+        handler.send_header("Content-Length", promised)
+        handler.end_headers()
+        handler.wfile.write(body)
+        handler.close_connection = True
+        return None
+
+    monkeypatch.setattr(rl.TableHandler, "_reply", reply)
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "promised", "cause"),
+    [
+        ("/state", b"", 150, "went away"),
+        ("/state", b'{"game": 1, "mo', 150, "went away"),
+        ("/stone", b"", 7, "went away"),
+        ("/stone", b"Succes", 7, "went away"),
+        ("/state", b"<html>", 6, "not a game server: it said '<html>'"),
+        ("/state", b"x" * 70_000, 70_000, "not a game server"),
+    ],
+    ids=["no state", "half a state", "no verdict", "half a verdict", "a page", "a long page"],
+)
+def test_a_bot_tells_a_reply_that_was_cut_short_from_a_strange_one(
+    cli, serve, monkeypatch, route, body, promised, cause
+):
+    answer_with(monkeypatch, route, body, promised)
+    assert cause in cli.error(f"bot --color black --agent random --url {serve().url}", status=1)
+
+
 def test_a_bots_bad_flag_gets_one_line(cli, serve):
     url = serve().url
     assert "red" in cli.error(f"bot --color red --url {url}")
