@@ -2505,6 +2505,18 @@ class Background(Future[Any]):
             ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, kind)
         self._thread.join()
 
+    @contextlib.contextmanager
+    def beside_block(self, stop: Callable[[], object]) -> Iterator[None]:
+        """Start with a `with` block. At its end, `stop` asks the work to return."""
+        try:
+            self.start()  # inside the `try`, since Ctrl-C may come while the thread starts
+            yield
+        finally:
+            if not self.cancel():
+                stop()
+            if self._thread.is_alive():
+                self._thread.join(1)
+
 
 def piped_process(command: Sequence[str], **options: Any) -> Any:
     """A child away from the terminal: its Ctrl-C is for us, and we end the child."""
@@ -8810,12 +8822,8 @@ def printer_that_never_waits() -> Iterator[Callable[[str], None]]:
         with contextlib.suppress(queue.Full):
             texts.put_nowait(text)
 
-    printing = Background(keep_printing)
-    try:
+    with Background(keep_printing, at_once=False).beside_block(stop=lambda: show("")):
         yield show
-    finally:
-        show("")
-        concurrent.futures.wait([printing], 1)
 
 
 def request_fields(text: str) -> dict[str, Any]:
@@ -8876,6 +8884,10 @@ class TableHandler(http.server.BaseHTTPRequestHandler):
             return ROUTES[path][1](self.server.table, c=color, **numbers)
 
     def _handle(self) -> None:
+        if self.server.fileno() < 0:  # it has stopped; in a notebook, this thread outlives it
+            self.close_connection = True
+            return None
+
         path, _, query = self.path.partition("?")
         if refusal := self._refusal(path):
             self.close_connection = True  # the body was not read
@@ -10821,9 +10833,8 @@ def serve_command(args: Arguments) -> None:
     notice(f"Serving {board_name(options.size)} Reversi at {server.url} (Ctrl-C stops it)")
     show(table.drawing())
     if agent:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        args.at_exit.callback(server.shutdown)
-        table.play_seat(agent)
+        with Background(server.serve_forever, at_once=False).beside_block(stop=server.shutdown):
+            table.play_seat(agent)
     server.serve_forever()
 
 

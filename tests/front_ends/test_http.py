@@ -223,6 +223,34 @@ def test_a_bot_tells_a_reply_that_was_cut_short_from_a_strange_one(
     assert cause in cli.error(f"bot --color black --agent random --url {serve().url}", status=1)
 
 
+@pytest.mark.parametrize("has_begun", [False, True], ids=["before", "after"])
+@pytest.mark.parametrize("number", [1, 2], ids=["printer", "listener"])
+def test_ctrl_c_as_a_thread_of_the_server_starts_leaves_none_running(
+    cli, monkeypatch, number, has_begun
+):
+    threads, real_start = [], threading.Thread.start
+
+    def start(thread):
+        threads.append(thread)
+        if has_begun or len(threads) < number:
+            real_start(thread)
+        if len(threads) == number:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", start)
+    cli("serve --port 0 --agent random --color white", status=130)
+    assert [thread.is_alive() for thread in threads] == [False] * number
+
+
+def test_a_stopped_server_hangs_up_on_a_bot_that_is_still_connected():
+    with rl.TableServer(rl.Table(4, None, print), "127.0.0.1", 0) as server:
+        threading.Thread(target=server.handle_request).start()
+        client = rl.TableClient(server.url)
+        assert client.state().game == 1
+    with pytest.raises(rl.RunError, match="went away"):
+        client.state()
+
+
 def test_a_bots_bad_flag_gets_one_line(cli, serve):
     url = serve().url
     assert "red" in cli.error(f"bot --color red --url {url}")
