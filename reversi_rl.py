@@ -8698,6 +8698,7 @@ class GtpEngine:
 
 MAX_BODY_BYTES = 4096
 MAX_CONNECTIONS = 512
+MAX_UNPRINTED_TEXTS = 10_000
 IDLE_SECONDS = 60
 POLL_SECONDS = 5
 
@@ -8809,7 +8810,7 @@ ROUTES: dict[str, tuple[str, Callable[..., str | dict[str, Any]]]] = {
 @contextlib.contextmanager
 def printer_that_never_waits() -> Iterator[Callable[[str], None]]:
     """The game outlives its audience: what a slow or absent reader cannot take is dropped."""
-    texts: queue.Queue[str] = queue.Queue(maxsize=10_000)
+    texts: queue.SimpleQueue[str] = queue.SimpleQueue()  # Ctrl-C in `put` can jam a plain Queue
 
     def keep_printing() -> None:
         for text in iter(texts.get, ""):
@@ -8819,10 +8820,10 @@ def printer_that_never_waits() -> Iterator[Callable[[str], None]]:
                 print(text, flush=True)
 
     def show(text: str) -> None:
-        with contextlib.suppress(queue.Full):
-            texts.put_nowait(text)
+        if texts.qsize() < MAX_UNPRINTED_TEXTS:
+            texts.put(text)
 
-    with Background(keep_printing, at_once=False).beside_block(stop=lambda: show("")):
+    with Background(keep_printing, at_once=False).beside_block(stop=lambda: texts.put("")):
         yield show
 
 

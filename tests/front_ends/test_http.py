@@ -2,10 +2,13 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import re
 import socket
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -240,6 +243,40 @@ def test_ctrl_c_as_a_thread_of_the_server_starts_leaves_none_running(
     monkeypatch.setattr(threading.Thread, "start", start)
     cli("serve --port 0 --agent random --color white", status=130)
     assert [thread.is_alive() for thread in threads] == [False] * number
+
+
+def interrupted_at_line(number, work):
+    """Ctrl-C comes before that line of the work, and the lines of libraries count too."""
+    lines, usual_trace = itertools.count(), sys.gettrace()
+
+    def trace(frame, event, argument):
+        if event == "line" and next(lines) == number:
+            time.sleep(0.01)  # a thread that was woken gets its turn
+            raise KeyboardInterrupt
+        return trace
+
+    sys.settrace(trace)
+    try:
+        work()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(usual_trace)
+    return False
+
+
+def test_the_servers_printer_ends_wherever_ctrl_c_cuts_into_a_message(capsys):
+    before = set(threading.enumerate())
+    for number in itertools.count():
+        with rl.printer_that_never_waits() as show:
+            time.sleep(0.01)  # until the printer waits for a text
+            was_cut = interrupted_at_line(number, lambda: show("a board"))
+            time.sleep(0.01)
+        assert set(threading.enumerate()) <= before
+        if not was_cut:
+            break
+    assert number > 0
+    assert "a board" in capsys.readouterr().out
 
 
 def test_a_stopped_server_hangs_up_on_a_bot_that_is_still_connected():
