@@ -1189,7 +1189,7 @@ class PatternNetwork(Network):
         super().__init__(rules)
         # Its policy costs more than its value does, and more still with many moves to a position.
         self.policy_share = 0.5 if rules.size <= 8 else 0.35
-        self.policy_pull = 0.25
+        self.policy_pull = 0.4 if rules.size == 8 else 0.25  # less leaves the 8x8 policy weak
         self.index = pattern_index(rules, layout)
         self.features = Features(rules, self.index.kind)
         row_width = min(width // 2, self.WIDEST_ROW)
