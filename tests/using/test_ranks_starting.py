@@ -267,6 +267,25 @@ def test_the_callers_process_group_gives_the_same_weights_as_pipes_and_is_left_o
     assert same_weights("piped.pt", "run.pt")
 
 
+# Plain torchrun closes the first node's store while another node may still ask it whether all have
+# ended. That node then prints a traceback. So the store stays open here until all are done.
+TORCHRUN = """
+import sys
+from torch.distributed import TCPStore, run
+
+options = run.parse_args(sys.argv[1:])
+is_first = options.node_rank == 0
+address = options.master_addr, options.master_port
+store = TCPStore(*address, is_master=is_first, wait_for_workers=False, multi_tenant=True)
+try:
+    run.main(sys.argv[1:])
+finally:
+    store.set(f"done {options.node_rank}", "")
+if is_first:
+    store.wait([f"done {node}" for node in range(int(options.nnodes))])
+"""
+
+
 @needs_linux
 @pytest.mark.slow
 @pytest.mark.parametrize("nodes", [1, 2])
@@ -279,10 +298,10 @@ def test_under_torchrun(nodes):
     for node in range(nodes):
         os.mkdir(f"node{node}")
         script += (
-            f"(cd node{node} && {shlex.quote(sys.executable)} -m torch.distributed.run "
+            f"(cd node{node} && {shlex.quote(sys.executable)} -c {shlex.quote(TORCHRUN)} "
             f"--nnodes {nodes} --node-rank {node} --nproc-per-node {2 // nodes} "
-            f"--master-addr 127.0.0.1 {shlex.quote(SCRIPT[1])} {TRAIN} --episodes 200 "
-            "|| echo failed) &\n"
+            "--master-addr 127.0.0.1 --master-port 29500 "
+            f"{shlex.quote(SCRIPT[1])} {TRAIN} --episodes 200 || echo failed) &\n"
         )
     result = run([script + "wait"], program=isolated, env={"GLOO_SOCKET_IFNAME": "lo"})
     assert "failed" not in result.stdout
